@@ -1,0 +1,195 @@
+"""Learning curves and the forest plot."""
+
+import io
+import math
+import textwrap
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import cycle
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from lit_ertransfer.report import wording
+from lit_ertransfer.report.arms import VARIANT_ORDER, direction, labelled, rank
+from lit_ertransfer.report.comparisons import UNRESOLVED
+from lit_ertransfer.report.panels import Panel, PanelRow
+from lit_ertransfer.report.runs import grouped
+
+_THESIS_COLOURS = dict(
+    zip(VARIANT_ORDER, ["tab:blue", "tab:orange", "tab:green", "tab:red"], strict=True)
+)
+_OTHER_COLOURS = ["tab:purple", "tab:brown", "tab:pink", "tab:cyan", "tab:olive", "tab:gray"]
+_GREY = "#666666"
+_STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": _GREY,
+    "axes.axisbelow": True,
+    "xtick.color": "#333333",
+    "ytick.color": "#333333",
+    "grid.color": "#e8e8e8",
+    "legend.frameon": False,
+    "savefig.dpi": 170,
+    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
+    "text.parse_math": False,  # A dollar sign in a name is a dollar sign.
+}
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", message="Glyph .* missing|.* does not support .* natively"
+        )
+        yield
+
+
+def render(figure: Figure, file_format: str) -> bytes:
+    """PNG or PDF, with no date inside, so that equal curves give equal files."""
+    buffer = io.BytesIO()
+    with _styled():
+        metadata = {"CreationDate": None} if file_format == "pdf" else {}
+        figure.savefig(buffer, format=file_format, metadata=metadata)
+    # The layout is the slow part, and one pass serves every format.
+    figure.set_layout_engine("none")
+    return buffer.getvalue()
+
+
+def variant_colours(variants: Iterable[str]) -> dict[str, str]:
+    others = sorted(set(variants) - set(_THESIS_COLOURS))
+    return _THESIS_COLOURS | dict(zip(others, cycle(_OTHER_COLOURS), strict=False))
+
+
+def _wrapped(text: str, width: int, lines: int = 2) -> str:
+    return textwrap.fill(text, width, max_lines=lines, placeholder="…", break_on_hyphens=False)
+
+
+def draw_curves(rows: list[PanelRow], colours: dict[str, str]) -> Figure:
+    """Mean and standard deviation over seeds: a row per source and target, a panel per agent."""
+    columns = max(len(row.panels) for row in rows)
+    width, height = (6.4, 3.9) if columns == len(rows) == 1 else (max(3.3 * columns, 5), 2.5)
+    arms = [arm for row in rows for panel in row.panels for arm in panel.arms]
+    variants = sorted({arm.first.variant for arm in arms}, key=lambda v: rank(v, VARIANT_ORDER))
+    legend_columns = min(len(variants), int(width // 1.2))
+    legend_height = 0.25 * math.ceil(len(variants) / legend_columns)
+    with _styled():
+        figure = Figure(
+            figsize=(width, height * len(rows) + legend_height + 0.2), layout="constrained"
+        )
+        strips = figure.subfigures(len(rows), 1, squeeze=False)[:, 0]
+        for row, strip in zip(rows, strips, strict=True):
+            strip.suptitle(_wrapped(row.title, int(width * 9)), fontweight="bold", fontsize=10.5)
+            grid = strip.subplots(1, columns, sharey=True, squeeze=False)[0]
+            for axes, panel in zip(grid, row.panels, strict=False):
+                _draw_panel(axes, panel, colours)
+            for axes in grid[len(row.panels) :]:
+                axes.remove()
+            grid[0].set_ylabel("Score (mean ± SD)")
+        legend = figure.legend(
+            [Line2D([], [], color=colours[variant], linewidth=2.5) for variant in variants],
+            ["-"] * len(variants),
+            loc="outside lower center",
+            ncols=legend_columns,
+        )
+        # Set afterwards, because legends drop labels that start with an underscore.
+        for text, variant in zip(legend.get_texts(), variants, strict=True):
+            text.set_text(_wrapped(variant, 24))
+    return figure
+
+
+def _draw_panel(axes: Axes, panel: Panel, colours: dict[str, str]) -> None:
+    for arm in panel.arms:
+        points, colour = arm.first.points, colours[arm.first.variant]
+        scores = np.ma.masked_invalid(arm.scores)
+        mean = scores.mean(axis=0)
+        axes.plot(points, mean, color=colour, linewidth=1.3, marker="o" if len(points) == 1 else "")
+        if len(arm.runs) > 1:
+            spread = scores.std(axis=0, ddof=1)
+            axes.fill_between(points, mean - spread, mean + spread, color=colour, alpha=0.13, lw=0)
+    run = panel.arms[0].first
+    if run.threshold is not None:
+        axes.axhline(run.threshold, color=_GREY, linewidth=0.7, linestyle=(0, (4, 3)), zorder=1)
+    counts = sorted({len(arm.runs) for arm in panel.arms})
+    seeds = wording.count(counts[-1], "seed")
+    if len(counts) > 1:
+        seeds = f"{counts[0]} to {seeds}"
+    axes.set_title(f"{_wrapped(panel.agent, 22)}, {seeds}")
+    axes.set_xlabel("Training episodes" if run.clock == "episodes" else "Environment steps")
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
+    if run.points[-1] >= 10_000:
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.margins(x=0.01)
+    axes.grid(axis="y")
+
+
+def draw_forest(comparisons: pd.DataFrame, colours: dict[str, str]) -> Figure:
+    """Each area ratio with its interval. A filled marker has a verdict; a hollow one has none."""
+    groups = grouped(
+        comparisons.to_dict("records"),
+        lambda row: labelled(direction(row["source"], row["env"]), row["label"]),
+    )
+    lines = len(comparisons) + 1.4 * len(groups)
+    with _styled():
+        figure = Figure(figsize=(8, 1.15 + 0.2 * lines))
+        axes = figure.subplots()
+        line = 0.0
+        for title, rows in groups.items():
+            _margin_text(axes, 0, line, _wrapped(title, 95, lines=1), fontweight="bold")
+            for row in rows:
+                line += 1
+                _draw_estimate(axes, line, row, colours[row["variant"]])
+            line += 1.4
+        axes.axvline(0, color="black", linewidth=0.8, zorder=1)
+        axes.set(ylim=(line - 0.6, -0.7), yticks=[])
+        axes.spines["left"].set_visible(False)
+        axes.grid(axis="x")
+        baseline = _wrapped(comparisons["baseline"].iloc[0], 24, lines=1)
+        axes.set_xlabel(f"Area ratio against {baseline}, with 95% interval")
+        markers = [Line2D([], [], color=_GREY, marker="o", mfc=face) for face in (_GREY, "white")]
+        labels = ["resolved, allowing for the number of comparisons", UNRESOLVED]
+        figure.legend(markers, labels, loc="lower center", ncols=2, fontsize=8.5)
+        inch = 1 / figure.get_figheight()
+        figure.subplots_adjust(left=0.27, right=0.69, top=1 - 0.1 * inch, bottom=0.85 * inch)
+    return figure
+
+
+def _margin_text(axes: Axes, x: float, line: float, text: str, **style: Any) -> None:
+    """Text at a share `x` of the figure's width, level with a line of the plot."""
+    axes.annotate(
+        text,
+        (0.015 + x, line),
+        xycoords=("figure fraction", "data"),
+        va="center",
+        annotation_clip=False,
+        bbox={"facecolor": "white", "linewidth": 0, "pad": 1},
+        **style,
+    )
+
+
+def _draw_estimate(axes: Axes, line: float, row: dict[str, Any], colour: str) -> None:
+    resolved = row["verdict"] != UNRESOLVED
+    axes.plot([row["low"], row["high"]], [line, line], color=colour, linewidth=1.6)
+    face = colour if resolved else "white"
+    axes.plot(row["area_ratio"], line, marker="o", markersize=5, color=colour, mfc=face)
+    _margin_text(axes, 0.015, line, _wrapped(row["agent"], 13, lines=1))
+    _margin_text(axes, 0.14, line, _wrapped(row["variant"], 13, lines=1))
+    _margin_text(
+        axes,
+        0.735,
+        line,
+        wording.true_minus(wording.number(row["area_ratio"], 2, True)),
+        ha="right",
+    )
+    bounds = wording.interval(row["low"], row["high"], 2) or "no interval"
+    _margin_text(axes, 0.745, line, wording.true_minus(bounds), color=_GREY)
+    _margin_text(axes, 0.875, line, row["verdict"], color="black" if resolved else _GREY)
