@@ -1,0 +1,45 @@
+"""Does experience from one task help on another?
+
+The names below load on first use, so that `report` and `--help` never import torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lit_ertransfer.agents.base import Agent as Agent
+    from lit_ertransfer.agents.double_dqn import DoubleDQN as DoubleDQN
+    from lit_ertransfer.agents.dqn import DQN as DQN
+    from lit_ertransfer.agents.dqv import DQV as DQV
+    from lit_ertransfer.agents.dqv2 import DQV2 as DQV2
+    from lit_ertransfer.data.module import TransitionDataModule as TransitionDataModule
+    from lit_ertransfer.envs.tasks import make_env as make_env
+    from lit_ertransfer.runs.run import Run as Run
+    from lit_ertransfer.storage.agents import load_policy as load_policy
+    from lit_ertransfer.training.evaluation import Evaluate as Evaluate
+    from lit_ertransfer.transfer.buffer import LoadBuffer as LoadBuffer
+    from lit_ertransfer.transfer.head import ResetHead as ResetHead
+    from lit_ertransfer.transfer.weights import LoadWeights as LoadWeights
+
+_HOMES = {
+    "Agent": "agents.base",
+    "DQN": "agents.dqn",
+    "DoubleDQN": "agents.double_dqn",
+    "DQV": "agents.dqv",
+    "DQV2": "agents.dqv2",
+    "Evaluate": "training.evaluation",
+    "LoadBuffer": "transfer.buffer",
+    "LoadWeights": "transfer.weights",
+    "ResetHead": "transfer.head",
+    "Run": "runs.run",
+    "TransitionDataModule": "data.module",
+    "load_policy": "storage.agents",
+    "make_env": "envs.tasks",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

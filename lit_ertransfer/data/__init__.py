@@ -1,0 +1,1 @@
+"""From envs to minibatches: the collector and the DataModule."""

@@ -1,0 +1,111 @@
+"""The training loop's inner part: act, store, sample, and keep each run's time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lit_ertransfer.agents.base import Agent
+from lit_ertransfer.data.collector import RunCollector
+from lit_ertransfer.data.episodes import EpisodeLog
+from lit_ertransfer.replay.buffer import RunReplayBuffer
+from lit_ertransfer.replay.transitions import Transitions
+from lit_ertransfer.runs.axis import finite_runs, only_runs, run_state
+from lit_ertransfer.runs.compiled import Compiled, Step
+from lit_ertransfer.runs.duration import Duration
+
+# Lightning's work on one batch costs as much as several steps, so a batch is this many steps.
+STRETCH_STEPS = 128
+
+
+class Stream:
+    """Plays the runs that are still going, and yields a minibatch for each update that is due."""
+
+    def __init__(
+        self, agent: Agent, collector: RunCollector, buffer: RunReplayBuffer, budget: Duration
+    ) -> None:
+        self.agent, self.collector, self.buffer, self.budget = agent, collector, buffer, budget
+        runs, device = len(agent.runs), collector.env.device
+        self.episodes = EpisodeLog(runs, room=STRETCH_STEPS).to(device)
+        self.diverged = torch.zeros(runs, dtype=torch.bool)
+        # Callbacks set this to end a run before its budget.
+        self.halted = torch.zeros(runs, dtype=torch.bool)
+        self.steps_played = 0
+        wanted = max(agent.settings["learning_starts"], buffer.batch_size)
+        self._warm_up = min(wanted, buffer.storage.capacity)
+
+    @property
+    def finished(self) -> Tensor:
+        return self.agent.clock.elapsed[:, self.budget.column].cpu() >= self.budget.count
+
+    @property
+    def going(self) -> Tensor:
+        return ~(self.finished | self.diverged | self.halted)
+
+    def start(self, compiles: bool) -> None:
+        """Get ready to play, once all state is restored and on its device."""
+        self.agent.clock.set_alarm("budget", [[self.budget]] * len(self.agent.runs), self._finish)
+        own_state = run_state(self.collector.env, self.episodes) + self.buffer.run_state()
+        self._state = self.agent.run_state() + own_state
+        self._collect: Step = self.collect
+        self._draw: Step = self.buffer.draw
+        if compiles:
+            shared = [self.buffer.storage.rows]
+            self._collect = Compiled(self.collect, self._state, shared)
+            self._draw = Compiled(self.buffer.draw, self._state, shared)
+
+    def collect(self) -> tuple[Tensor, Tensor, Tensor]:
+        """One env step. Returns which runs learn now, whether any does, and if an alarm is due."""
+        clock, storage = self.agent.clock, self.buffer.storage
+        step = self.collector.step()
+        storage.append(step)
+        ended = (step.terminated | step.truncated).squeeze(-1)
+        self.episodes.note(step.reward.squeeze(-1), ended, clock)
+        alarm = clock.tick(ended)
+        on_beat = clock.steps % self.agent.settings["steps_per_update"] == 0
+        learns = on_beat & (storage.written >= self._warm_up)
+        return learns, learns.any(), alarm
+
+    def play(self, steps: int) -> Iterator[tuple[Tensor, Transitions]]:
+        """Play up to `steps` steps. A run that reaches its budget ends the stretch at once."""
+        going = self.going.nonzero()[:, 0]
+        if not len(going):
+            return
+        clock, updates = self.agent.clock, range(self.agent.settings["updates_per_step"])
+        self._someone_finished = False
+        with only_runs(self._state, going.to(clock.ids), keep_changes=True):
+            for _ in range(steps):
+                learns, any_learns, alarm = self._collect()
+                self.steps_played += 1
+                if any_learns:
+                    for _ in updates:
+                        yield learns, Transitions(*self._draw(learns))
+                if alarm:
+                    clock.ring()
+                    if self._someone_finished:
+                        break
+            self.episodes.drain(clock)
+            self.diverged[going] = ~finite_runs(self.agent.optimizer.parameters).cpu()
+
+    def _finish(self, rows: Tensor) -> None:
+        self._someone_finished = True
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "env": dict(self.collector.env.named_buffers()),
+            "buffer": self.buffer.state_dict(),
+            "episodes": self.episodes.state_dict(),
+            "diverged": self.diverged,
+            "halted": self.halted,
+            "steps_played": self.steps_played,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, tensor in self.collector.env.named_buffers():
+            tensor.copy_(state["env"][name])
+        self.buffer.load_state_dict(state["buffer"])
+        self.episodes.load_state_dict(state["episodes"])
+        self.diverged.copy_(state["diverged"])
+        self.halted.copy_(state["halted"])
+        self.steps_played = state["steps_played"]

@@ -1,0 +1,1 @@
+"""Tasks, as TorchRL envs that step every run at once."""

@@ -1,0 +1,1 @@
+"""Layers and an optimiser in which each run has its own weights and moments."""

@@ -1,0 +1,75 @@
+"""Adam (Kingma and Ba, 2015) and gradient clipping, for each run by itself."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import torch
+from torch import Tensor
+
+BETAS = (0.9, 0.999)
+EPSILON = 1e-8
+
+
+class RunAdam(torch.optim.Optimizer):
+    """`torch.optim.Adam` with a learning rate and a step count for each run."""
+
+    def __init__(self, parameters: Iterable[Tensor], learning_rates: Tensor) -> None:
+        super().__init__(parameters, defaults={})
+        self.parameters: list[Tensor] = self.param_groups[0]["params"]
+        for parameter in self.parameters:
+            for moment in ("exp_avg", "exp_avg_sq"):
+                self.state[parameter][moment] = torch.zeros_like(parameter)
+        # What all parameters share lives with the first, so that `state_dict` saves it.
+        first = self.parameters[0]
+        self.state[first].update(
+            lr=learning_rates.to(first),
+            step=first.new_zeros(len(first), dtype=torch.int64),
+            correction=first.new_zeros(len(first)),
+            correction_sq=first.new_zeros(len(first)),
+        )
+
+    @property
+    def updates(self) -> Tensor:
+        """How many updates each run has taken."""
+        return self.state[self.parameters[0]]["step"]
+
+    def run_state(self) -> list[Tensor]:
+        return [tensor for state in self.state.values() for tensor in state.values()]
+
+    @torch.no_grad()
+    def apply(self, gradients: Sequence[Tensor], learns: Tensor) -> None:
+        """Update the runs where `learns` is true, and leave the others exactly as they are."""
+        shared = self.state[self.parameters[0]]
+        shared["step"].add_(learns)
+        active = learns.to(shared["lr"].dtype)
+        rate, rate_sq = (active * (1 - beta) for beta in BETAS)
+        # 1 - beta^step is the moving average of a constant 1, which spares a power in the loop.
+        correction = shared["correction"].add_(rate * (1 - shared["correction"]))
+        correction_sq = shared["correction_sq"].add_(rate_sq * (1 - shared["correction_sq"]))
+        root = correction_sq.clamp_min(1 - BETAS[1]).sqrt()
+        step_size = active * shared["lr"] * root / correction.clamp_min(1 - BETAS[0])
+        factors = (rate, rate_sq, step_size, EPSILON * root)
+        rate, rate_sq, step_size, epsilon = (factor.unsqueeze(1) for factor in factors)
+
+        for parameter, gradient in zip(self.parameters, gradients, strict=True):
+            state, gradient = self.state[parameter], gradient.flatten(1)
+            mean, mean_sq = state["exp_avg"].flatten(1), state["exp_avg_sq"].flatten(1)
+            mean.addcmul_(rate, gradient - mean)
+            mean_sq.addcmul_(rate_sq, gradient * gradient - mean_sq)
+            parameter.flatten(1).sub_(step_size * mean / (mean_sq.sqrt() + epsilon))
+
+    def step(self, closure: Callable[[], float] | None = None) -> float | None:  # type: ignore[override]
+        loss = None if closure is None else closure()
+        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in self.parameters]
+        self.apply(gradients, torch.ones_like(self.updates, dtype=torch.bool))
+        return loss
+
+
+def clip(gradients: Sequence[Tensor], value: float | None, norm: float | None) -> Sequence[Tensor]:
+    """Clamp each element to `value`, then scale each run's whole gradient down to `norm`."""
+    if value is not None:
+        gradients = [gradient.clamp(-value, value) for gradient in gradients]
+    if norm is not None:
+        squares = torch.stack([gradient.flatten(1).square().sum(1) for gradient in gradients])
+        scale = (norm / (squares.sum(0).sqrt() + 1e-6)).clamp_max(1).unsqueeze(1)
+        gradients = [(gradient.flatten(1) * scale).view_as(gradient) for gradient in gradients]
+    return gradients

@@ -1,0 +1,65 @@
+"""Networks that map `[runs, batch, features]` through each run's own weights."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from lit_ertransfer.runs.random import stream_keys, uniform
+from lit_ertransfer.runs.run import Run
+
+# Batched products are several times slower when their last axis is below a vector's width.
+_NARROW = 8
+
+
+class RunLinear(nn.Module):
+    """`nn.Linear` for each run, with `weight` as `[runs, inputs, outputs]`.
+
+    Args:
+        name: Picks the random stream that initialises the layer.
+    """
+
+    def __init__(self, runs: Sequence[Run], name: str, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.inputs, self.outputs = inputs, outputs
+        self._keys = stream_keys(runs, f"init/{name}")
+        self.weight = nn.Parameter(torch.empty(len(runs), inputs, outputs))
+        self.bias = nn.Parameter(torch.empty(len(runs), outputs))
+        self.reset(torch.arange(len(runs)))
+
+    @torch.no_grad()
+    def reset(self, rows: Tensor) -> None:
+        """Give these runs their initial weights, distributed as `nn.Linear`'s are."""
+        keys = self._keys[rows.cpu()]
+        count = (self.inputs + 1) * self.outputs
+        noise = uniform(keys, torch.zeros_like(keys), count, torch.float32)
+        values = ((2 * noise - 1) * self.inputs**-0.5).to(self.weight)
+        values = values.view(len(keys), self.inputs + 1, self.outputs)
+        self.weight[rows], self.bias[rows] = values[:, :-1], values[:, -1]
+
+    def forward(self, features: Tensor) -> Tensor:
+        if self.outputs < _NARROW:
+            product = torch.bmm(self.weight.mT, features.mT).mT
+        else:
+            product = torch.bmm(features, self.weight)
+        return product + self.bias.unsqueeze(1)
+
+
+class Network(nn.Module):
+    """A torso, which model transfer copies, and a head, which it resets."""
+
+    def __init__(self, torso: nn.Module, head: RunLinear) -> None:
+        super().__init__()
+        self.torso, self.head = torso, head
+
+    def forward(self, observation: Tensor) -> Tensor:
+        return self.head(self.torso(observation))
+
+
+def perceptron(runs: Sequence[Run], name: str, sizes: Sequence[int]) -> Network:
+    """A ReLU network with layers of the given sizes, from the input to the output."""
+    torso = nn.Sequential()
+    for depth, (inputs, outputs) in enumerate(pairwise(sizes[:-1])):
+        torso.extend([RunLinear(runs, f"{name}/{depth}", inputs, outputs), nn.ReLU()])
+    return Network(torso, RunLinear(runs, f"{name}/head", *sizes[-2:]))

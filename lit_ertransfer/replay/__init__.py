@@ -1,0 +1,1 @@
+"""Experience replay, with separate contents for each run."""

@@ -1,0 +1,125 @@
+"""A TorchRL replay buffer in which runs never see each other's transitions."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from tensordict import TensorDictBase
+from torch import Tensor
+from torchrl.data.replay_buffers import Sampler, TensorDictReplayBuffer, Writer
+
+from lit_ertransfer.replay.storage import PackedStorage
+from lit_ertransfer.replay.transitions import Transitions
+from lit_ertransfer.runs.random import integers, stream_keys
+from lit_ertransfer.runs.run import Run
+from lit_ertransfer.runs.spaces import Spaces
+
+
+class _SavedByStateDict:
+    """TorchRL's `dumps` and `loads` go through pickle, which can run code."""
+
+    def dumps(self, path: Path) -> None:
+        raise NotImplementedError("Save this buffer through its state_dict.")
+
+    def loads(self, path: Path) -> None:
+        raise NotImplementedError("Load this buffer through load_state_dict.")
+
+
+class RunSampler(_SavedByStateDict, Sampler):
+    """Uniform with replacement, within each run and from its own random stream."""
+
+    def __init__(self, runs: Sequence[Run], device: torch.device) -> None:
+        super().__init__()
+        self.keys = stream_keys(runs, "sampling").to(device)
+        self.batches_drawn = torch.zeros_like(self.keys)
+
+    def slots(self, sizes: Tensor, batch_size: int, learns: Tensor) -> Tensor:
+        """A batch of slots for each run. Only runs that learn from it use up their draws."""
+        slots = integers(self.keys, self.batches_drawn, batch_size, below=sizes)
+        self.batches_drawn.add_(learns)
+        return slots
+
+    def sample(self, storage: PackedStorage, batch_size: int) -> tuple[Any, dict[str, Any]]:
+        slots = self.slots(storage.sizes, batch_size, torch.ones_like(self.keys))
+        return (storage.ids.unsqueeze(1).expand_as(slots), slots), {}
+
+    def _empty(self) -> None:
+        self.batches_drawn.zero_()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"batches_drawn": self.batches_drawn}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.batches_drawn.copy_(state_dict["batches_drawn"])
+
+
+class RunWriter(_SavedByStateDict, Writer):
+    """First in, first out. The cursors are the storage's."""
+
+    _storage: PackedStorage
+
+    def add(self, data: TensorDictBase) -> Tensor:
+        return self.extend(data.unsqueeze(1))
+
+    def extend(self, data: TensorDictBase) -> Tensor:
+        runs = len(self._storage.ids)
+        if data.ndim != 2 or len(data) != runs:
+            raise ValueError(f"Expected transitions shaped [{runs}, time], not {list(data.shape)}.")
+        slots = torch.stack(
+            [
+                self._storage.append_many(run, Transitions.from_tensordict(data[run]))
+                for run in range(runs)
+            ]
+        )
+        return torch.stack([self._storage.ids.unsqueeze(1).expand_as(slots), slots], -1).view(-1, 2)
+
+    def _empty(self, empty_write_count: bool = True) -> None:
+        pass
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        pass
+
+
+class RunReplayBuffer(_SavedByStateDict, TensorDictReplayBuffer):
+    """`extend` takes, and `sample` gives, TensorDicts shaped `[runs, time]`.
+
+    `buffer[run]` is what one run holds, and `len` counts the transitions of all runs. Training
+    calls `draw`, which is `sample` without the TensorDict, so that it can be compiled.
+    """
+
+    def __init__(
+        self,
+        runs: Sequence[Run],
+        spaces: Spaces,
+        capacity: int,
+        batch_size: int,
+        dtype: torch.dtype = torch.float32,
+        device: torch.device | str = "cpu",
+    ) -> None:
+        device = torch.device(device)
+        super().__init__(
+            storage=PackedStorage(len(runs), capacity, spaces, dtype, device),
+            sampler=RunSampler(runs, device),
+            writer=RunWriter(),
+            batch_size=batch_size,
+            collate_fn=lambda batch: batch,
+            dim_extend=0,
+        )
+
+    def draw(self, learns: Tensor) -> Transitions:
+        return self.storage.read(self.sampler.slots(self.storage.sizes, self.batch_size, learns))
+
+    def run_state(self) -> list[Tensor]:
+        storage, sampler = self.storage, self.sampler
+        return [storage.ids, storage.written, sampler.keys, sampler.batches_drawn]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"storage": self.storage.state_dict(), "sampler": self.sampler.state_dict()}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.storage.load_state_dict(state_dict["storage"])
+        self.sampler.load_state_dict(state_dict["sampler"])

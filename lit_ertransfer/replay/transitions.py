@@ -1,0 +1,46 @@
+"""Transitions as plain tensors, and as the TensorDicts that TorchRL passes around."""
+
+from typing import NamedTuple
+
+import torch
+from tensordict import TensorDict, TensorDictBase
+from torch import Tensor
+
+OWN, TRANSFERRED = 0, 1
+
+
+class Transitions(NamedTuple):
+    """Any leading axes; `reward`, `terminated` and `truncated` end in an axis of length 1."""
+
+    observation: Tensor
+    action: Tensor
+    reward: Tensor
+    next_observation: Tensor
+    terminated: Tensor
+    truncated: Tensor
+    origin: Tensor
+
+    @classmethod
+    def from_tensordict(cls, data: TensorDictBase) -> "Transitions":
+        after = data["next"]
+        terminated = after["terminated"]
+        return cls(
+            observation=data["observation"],
+            action=data["action"],
+            reward=after["reward"],
+            next_observation=after["observation"],
+            terminated=terminated,
+            truncated=after.get("truncated", after.get("done", terminated) & ~terminated),
+            origin=data.get("origin", torch.full_like(data["action"], OWN)),
+        )
+
+    def to_tensordict(self) -> TensorDict:
+        after = {
+            "observation": self.next_observation,
+            "reward": self.reward,
+            "terminated": self.terminated,
+            "truncated": self.truncated,
+            "done": self.terminated | self.truncated,
+        }
+        before = {"observation": self.observation, "action": self.action, "origin": self.origin}
+        return TensorDict({**before, "next": after}, batch_size=self.action.shape)

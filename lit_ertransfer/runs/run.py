@@ -1,0 +1,47 @@
+"""What tells one run of a batch from another."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from lit_ertransfer.checks import require
+from lit_ertransfer.errors import UserError
+
+SCRATCH = "scratch"
+MOST_SEEDS = 10_000
+
+
+@dataclass(frozen=True)
+class Run:
+    """One agent learning one task.
+
+    Args:
+        env: The task's name.
+        seed: Keys the run's random streams. Runs with one seed and role share them.
+        variant: The label by which transfer callbacks pick their runs.
+        physics: Changes to the task's physics.
+        settings: This run's own values for the agent's per-run settings, such as `lr`.
+        role: `target` or `source`. The two never share a random stream.
+    """
+
+    env: str
+    seed: int = 0
+    variant: str = SCRATCH
+    physics: Mapping[str, float] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    role: str = "target"
+
+
+def seed_list(seeds: int | Sequence[int]) -> list[int]:
+    """Turn a count (5 means 0 to 4) or a list into distinct seeds."""
+    count = seeds if isinstance(seeds, int) else len(seeds)
+    require("The number of seeds", count, at_least=1, at_most=MOST_SEEDS)
+    if isinstance(seeds, int):
+        return list(range(seeds))
+    seen: set[int] = set()
+    for seed in seeds:
+        require("A seed", seed, at_least=0, at_most=2**63 - 1)
+        if seed in seen:
+            raise UserError(f"Seed {seed} is repeated and would count twice. List each seed once.")
+        seen.add(seed)
+    return list(seeds)
