@@ -127,16 +127,14 @@ def _arm_order(arm: Arm) -> tuple:
 def _target_labels(runs: list[Run]) -> list[str]:
     labels = _tell_apart(
         [{"budget": f"{run.points[-1]} {run.clock}", **dict(run.target_settings)} for run in runs],
-        [{"status": "stopped" if run.status == "stopped" else ""} for run in runs],
+        [{"status": "stopped" if run.stopped else ""} for run in runs],
         [{"floor": "" if run.floor is None else str(run.floor)} for run in runs],
         [{"evaluations": str(len(run.points))} for run in runs],
         [{"setup": run.setup} for run in runs],
         [{"schedule": f"{hash(run.points) % 16**6:06x}"} for run in runs],
     )
     return [
-        joined(label, "status=stopped")
-        if run.status == "stopped" and "stopped" not in label
-        else label
+        joined(label, "status=stopped") if run.stopped and "stopped" not in label else label
         for run, label in zip(runs, labels, strict=True)
     ]
 

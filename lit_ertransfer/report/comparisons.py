@@ -56,7 +56,7 @@ def _identity(pair: Pair) -> dict[str, Any]:
         "seeds": len(runs),
         "baseline": pair.baseline.first.variant,
         "budget": run.points[-1],
-        "status": "stopped" if run.status == "stopped" else "complete",
+        "status": "stopped" if run.stopped else "complete",
         "label": pair.label,
         "diverged": sum(run.status == "diverged" for run in runs),
         "baseline_diverged": sum(run.status == "diverged" for run in pair.baseline.runs),

@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import re
+import unicodedata
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -31,8 +32,8 @@ def map_text(column: pd.Series, change: Callable[[str], str]) -> pd.Series:
     return pd.Series(changed[codes], index=column.index, dtype=object)
 
 
-def single_spaced(text: str) -> str:
-    return " ".join(text.split())
+def normal_spelling(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def guarded(frame: pd.DataFrame) -> pd.DataFrame:
@@ -73,18 +74,19 @@ def read_csv(path: Path, required: Sequence[str]) -> pd.DataFrame:
     if text[text.rfind("\n") + 1 :].count(delimiter) in range(1, cells.shape[1] - 1):
         raise UserError("The last row is cut short. Copy or write the file again.")
 
-    cells = cells.apply(map_text, change=lambda cell: unguard_formula(single_spaced(cell)))
+    cells = cells.apply(map_text, change=lambda cell: unguard_formula(normal_spelling(cell)))
     cells.index += start + 1
     header = cells.iloc[0]
     # Files that were joined end to end repeat their header.
     rows = cells[(cells != "").any(axis=1) & (cells != header).any(axis=1)]
-    rows.columns = [name if "." in name else name.lower() for name in header]
+    rows.columns = [name if "." in name else re.sub("[ -]", "_", name.lower()) for name in header]
     rows = rows.loc[:, rows.columns != ""]
     if rows.columns.has_duplicates:
         twice = rows.columns[rows.columns.duplicated()][0]
         raise UserError(f"The column {twice!r} appears twice. Remove one.")
     if absent := [name for name in required if name not in rows]:
         raise UserError(f"Add the missing columns: {', '.join(absent)}.")
+    rows.attrs["delimiter"] = delimiter
     return rows
 
 
@@ -115,11 +117,11 @@ def parse_numbers(column: pd.Series, whole: bool = False) -> pd.Series:
     """Numbers with a decimal point or comma. Empty cells and 'nan' give NaN."""
     distinct = column.drop_duplicates()
     text = distinct.str.replace("\N{MINUS SIGN}", "-").str.lower().replace(["nan", "na"], "")
-    grouped = text.str.fullmatch(_GROUPED_DIGITS)
-    comma = text.str.contains(",")
-    # 1,234 is a fraction only where other cells show that the comma is the decimal mark.
-    decimal_comma = (comma & ~grouped).any() and not text.str.contains(".", regex=False).any()
-    unclear = grouped if whole else comma & (not decimal_comma)
+    if whole and text.str.fullmatch(r"\d{1,3}").any():
+        # Beside a bare 500, a count of 1.000 is a thousand.
+        digits = text.str.replace(r"\D", "", regex=True)
+        text = text.mask(text.str.fullmatch(r"[1-9]\d{0,2}([., ]\d{3})+"), digits)
+    unclear = _unclear_marks(text, whole, column.attrs["delimiter"])
     refuse(distinct, unclear, "Save numbers with one kind of decimal mark and no digit grouping.")
 
     text = text.str.replace(",", ".")
@@ -131,3 +133,16 @@ def parse_numbers(column: pd.Series, whole: bool = False) -> pd.Series:
         unfit = (numbers % 1 > 0) | (numbers < 0) | (numbers >= 2**53)
         refuse(distinct, unfit, "Write a whole number from 0 to 9e15.")
     return column.map(pd.Series(numbers.to_numpy(), index=distinct.to_numpy())).astype(float)
+
+
+def _unclear_marks(text: pd.Series, whole: bool, delimiter: str) -> pd.Series:
+    """Cells whose point or comma may be either a decimal mark or a thousands separator."""
+    either = text.str.fullmatch(_GROUPED_DIGITS)
+    comma, point = text.str.contains(","), text.str.contains(".", regex=False)
+    if whole:
+        return either
+    if comma.any() and point.any():
+        return comma
+    shown_by_other_cells = ((comma | point) & ~either).any()
+    # Spreadsheets separate by semicolons where a point groups digits.
+    return either & (not shown_by_other_cells) & (comma | (delimiter == ";"))

@@ -13,10 +13,10 @@ from lit_ertransfer.files import atomic
 from lit_ertransfer.report.csv_files import (
     guarded,
     map_text,
+    normal_spelling,
     parse_numbers,
     read_csv,
     refuse,
-    single_spaced,
 )
 from lit_ertransfer.report.tasks import SCORE_SCALES
 
@@ -46,7 +46,8 @@ def setting_columns(curves: pd.DataFrame) -> list[str]:
 
 
 def tidy(curves: pd.DataFrame) -> pd.DataFrame:
-    """All columns in order and in their types, with '' for absent text."""
+    """All columns in order and in their types, with '' for absent text and built-in floors."""
+    curves = curves.reset_index(drop=True)
     columns = {}
     for name in [*COLUMNS, *setting_columns(curves)]:
         column = curves[name] if name in curves else pd.Series(math.nan, index=curves.index)
@@ -54,10 +55,14 @@ def tidy(curves: pd.DataFrame) -> pd.DataFrame:
             numbers = pd.to_numeric(column).astype(float)
             columns[name] = numbers.round().astype("Int64") if name in _WHOLE_NUMBERS else numbers
         else:
-            columns[name] = map_text(column, str.lower if name in _CHOICES else single_spaced)
+            columns[name] = map_text(column, str.lower if name in _CHOICES else normal_spelling)
     columns["status"] = columns["status"].replace("", "complete")
     columns["source_solved"] = columns["source_solved"].replace({"1.0": "true", "0.0": "false"})
-    return pd.DataFrame(columns).reset_index(drop=True)
+    tasks = map_text(columns["env"], str.lower)
+    for name in ("floor", "threshold"):
+        known = {task.lower(): getattr(scale, name) for task, scale in SCORE_SCALES.items()}
+        columns[name] = columns[name].fillna(tasks.map(known))
+    return pd.DataFrame(columns)
 
 
 def write_curves(frame: pd.DataFrame, path: Path) -> None:
@@ -98,11 +103,6 @@ def read_curves(paths: Iterable[Path | str], floor: float | None = None) -> pd.D
     settings = setting_columns(curves)
     curves = curves[[*COLUMNS, *settings, "file"]].fillna(dict.fromkeys(settings, ""))
 
-    envs = curves["env"].unique()
-    for name in ("floor", "threshold"):
-        known = {task.lower(): getattr(scale, name) for task, scale in SCORE_SCALES.items()}
-        by_env = {env: known.get(env.lower(), math.nan) for env in envs}
-        curves[name] = curves[name].fillna(curves["env"].map(by_env))
     if floor is not None:
         if not math.isfinite(floor):
             raise UserError(f"The floor is {floor}. Give the task's lowest possible return.")

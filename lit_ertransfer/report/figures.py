@@ -28,6 +28,7 @@ _THESIS_COLOURS = dict(
 )
 _OTHER_COLOURS = ["tab:purple", "tab:brown", "tab:pink", "tab:cyan", "tab:olive", "tab:gray"]
 _GREY = "#666666"
+_THRESHOLD_LINE: dict[str, Any] = {"color": _GREY, "linewidth": 0.7, "linestyle": (0, (4, 3))}
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 9.5,
@@ -80,15 +81,20 @@ def draw_curves(rows: list[PanelRow], colours: dict[str, str]) -> Figure:
     width, height = (6.4, 3.9) if columns == len(rows) == 1 else (max(3.3 * columns, 5), 2.5)
     arms = [arm for row in rows for panel in row.panels for arm in panel.arms]
     variants = sorted({arm.first.variant for arm in arms}, key=lambda v: rank(v, VARIANT_ORDER))
-    legend_columns = min(len(variants), int(width // 1.2))
-    legend_height = 0.25 * math.ceil(len(variants) / legend_columns)
+    keys = [(Line2D([], [], color=colours[v], linewidth=2.5), _wrapped(v, 24)) for v in variants]
+    if any(arm.first.threshold is not None for arm in arms):
+        keys.append((Line2D([], [], **_THRESHOLD_LINE), "solved"))
+    key_width = 0.6 + 0.08 * min(24, max(len(label) for _, label in keys))
+    legend_columns = min(len(keys), int(width // key_width))
+    legend_height = 0.25 * math.ceil(len(keys) / legend_columns)
     with _styled():
         figure = Figure(
             figsize=(width, height * len(rows) + legend_height + 0.2), layout="constrained"
         )
         strips = figure.subfigures(len(rows), 1, squeeze=False)[:, 0]
         for row, strip in zip(rows, strips, strict=True):
-            strip.suptitle(_wrapped(row.title, int(width * 9)), fontweight="bold", fontsize=10.5)
+            title = _wrapped(row.title, int(width * 9))
+            strip.suptitle(title, x=0.5 + 0.27 / width, fontweight="bold", fontsize=10.5)
             grid = strip.subplots(1, columns, sharey=True, squeeze=False)[0]
             for axes, panel in zip(grid, row.panels, strict=False):
                 _draw_panel(axes, panel, colours)
@@ -96,14 +102,14 @@ def draw_curves(rows: list[PanelRow], colours: dict[str, str]) -> Figure:
                 axes.remove()
             grid[0].set_ylabel("Score (mean ± SD)")
         legend = figure.legend(
-            [Line2D([], [], color=colours[variant], linewidth=2.5) for variant in variants],
-            ["-"] * len(variants),
+            [line for line, _ in keys],
+            ["-"] * len(keys),
             loc="outside lower center",
             ncols=legend_columns,
         )
         # Set afterwards, because legends drop labels that start with an underscore.
-        for text, variant in zip(legend.get_texts(), variants, strict=True):
-            text.set_text(_wrapped(variant, 24))
+        for text, (_, label) in zip(legend.get_texts(), keys, strict=True):
+            text.set_text(label)
     return figure
 
 
@@ -118,7 +124,7 @@ def _draw_panel(axes: Axes, panel: Panel, colours: dict[str, str]) -> None:
             axes.fill_between(points, mean - spread, mean + spread, color=colour, alpha=0.13, lw=0)
     run = panel.arms[0].first
     if run.threshold is not None:
-        axes.axhline(run.threshold, color=_GREY, linewidth=0.7, linestyle=(0, (4, 3)), zorder=1)
+        axes.axhline(run.threshold, zorder=1, **_THRESHOLD_LINE)
     counts = sorted({len(arm.runs) for arm in panel.arms})
     seeds = wording.count(counts[-1], "seed")
     if len(counts) > 1:
@@ -144,7 +150,8 @@ def draw_forest(comparisons: pd.DataFrame, colours: dict[str, str]) -> Figure:
         axes = figure.subplots()
         line = 0.0
         for title, rows in groups.items():
-            _margin_text(axes, 0, line, _wrapped(title, 95, lines=1), fontweight="bold")
+            backing = {"facecolor": "white", "linewidth": 0, "pad": 1}
+            _margin_text(axes, 0, line, _wrapped(title, 95, 1), fontweight="bold", bbox=backing)
             for row in rows:
                 line += 1
                 _draw_estimate(axes, line, row, colours[row["variant"]])
@@ -171,7 +178,6 @@ def _margin_text(axes: Axes, x: float, line: float, text: str, **style: Any) -> 
         xycoords=("figure fraction", "data"),
         va="center",
         annotation_clip=False,
-        bbox={"facecolor": "white", "linewidth": 0, "pad": 1},
         **style,
     )
 

@@ -30,7 +30,7 @@ def _missing(missing: list[dict[str, str]]) -> Iterator[str]:
 
 
 def _stopped(arms: list[Arm]) -> Iterator[str]:
-    if stopped := sum(len(arm.runs) for arm in arms if arm.first.status == "stopped"):
+    if stopped := sum(len(arm.runs) for arm in arms if arm.first.stopped):
         yield (
             f"Stopped early: {count(stopped, 'run')}. A stopped run is compared only with "
             "stopped runs that have the same evaluation points."

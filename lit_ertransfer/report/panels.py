@@ -51,8 +51,7 @@ def panel_rows(arms: list[Arm]) -> list[PanelRow]:
 def _cells(arms: list[Arm]) -> list[list[Arm]]:
     # Stopped runs end anywhere. They share a panel, as separate lines, instead of getting one each.
     arms = [
-        replace(arm, target_label="stopped early") if arm.first.status == "stopped" else arm
-        for arm in arms
+        replace(arm, target_label="stopped early") if arm.first.stopped else arm for arm in arms
     ]
     return list(grouped(arms, lambda arm: (arm.first.target, arm.target_label)).values())
 

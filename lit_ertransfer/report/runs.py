@@ -33,6 +33,8 @@ class Run:
     floor: float | None
     threshold: float | None
     status: str
+    stopped: bool
+    """Its experiment ended early. A diverged run takes this from its neighbours."""
     source_steps: float | None
     source_solved: bool | None
     file: int
@@ -50,7 +52,7 @@ class Run:
     @property
     def cell(self) -> Hashable:
         """Equal for runs that may be compared."""
-        return self.target, self.points, self.status == "stopped"
+        return self.target, self.points, self.stopped
 
     @property
     def arm(self) -> Hashable:
@@ -67,8 +69,8 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Any]) -> dict[Any, list
 
 def split_runs(curves: pd.DataFrame) -> list[Run]:
     runs = _runs_as_written(curves)
-    runs = _share_settings(runs, "setup", "target_settings")
-    runs = _share_settings(runs, "transfer_setup", "transfer_settings")
+    runs = _share_settings(runs, "target_settings", lambda run: (run.setup,))
+    runs = _share_settings(runs, "transfer_settings", lambda run: (run.transfer_setup, run.variant))
     runs = [run for group in grouped(runs, lambda run: run.target).values() for run in _fill(group)]
     return [_one_copy(copies) for copies in grouped(runs, lambda run: (run.arm, run.seed)).values()]
 
@@ -91,7 +93,10 @@ def _runs_as_written(curves: pd.DataFrame) -> list[Run]:
         of_transfer = [pair for pair in values if pair[0].startswith(("source.", "transfer."))]
         run = Run(
             **{name: first[name] for name in [*RUN_COLUMNS, "clock", "status", "file"]},
-            **{name: _optional(first[name]) for name in ("floor", "threshold", "source_steps")},
+            stopped=first["status"] == "stopped",
+            floor=_optional(first["floor"]),
+            threshold=_optional(first["threshold"]),
+            source_steps=_optional(first["source_steps"]),
             target_settings=tuple(pair for pair in values if pair not in of_transfer),
             transfer_settings=tuple(of_transfer),
             points=tuple(all_points[number].tolist()),
@@ -111,15 +116,21 @@ def _optional(value: Any) -> float | None:
     return None if pd.isna(value) else float(value)
 
 
-def _share_settings(runs: list[Run], hash_field: str, field: str) -> list[Run]:
-    """Give all runs of one hash the same settings: a study spells out some that a fit does not."""
+def _share_settings(runs: list[Run], field: str, key: Callable[[Run], tuple]) -> list[Run]:
+    """Give runs with one hash the same settings, which each file may spell out or leave out.
+
+    `key` starts with the hash. A setting that varies within one file is left as it is.
+    """
     shared = []
-    for digest, group in grouped(runs, lambda run: getattr(run, hash_field)).items():
-        values = {pair for run in group for pair in getattr(run, field)}
-        by_name = grouped(values, lambda pair: pair[0])
-        agreed = {pairs[0] for pairs in by_name.values() if len(pairs) == 1 and digest}
+    for (digest, *_), group in grouped(runs, key).items():
+        values = sorted({(*pair, run.file) for run in group for pair in getattr(run, field)})
+        agreed = {
+            name: spellings[0][1]
+            for name, spellings in grouped(values, lambda value: value[0]).items()
+            if digest and len({file for *_, file in spellings}) == len(spellings)
+        }
         for run in group:
-            merged: Any = tuple(sorted(agreed.union(getattr(run, field))))
+            merged: Any = tuple(sorted((dict(getattr(run, field)) | agreed).items()))
             shared.append(replace(run, **{field: merged}))
     return shared
 
@@ -129,18 +140,23 @@ def _fill(runs: list[Run]) -> list[Run]:
     schedules = {(run.file, run.status, run.points) for run in runs}
 
     def filled(run: Run) -> Run:
-        *_, points = max(
-            (file == run.file and status != "diverged", status == "complete", len(points), points)
-            for file, status, points in schedules
-            if points[: len(run.points)] == run.points
+        _, status, points = max(
+            (schedule for schedule in schedules if schedule[2][: len(run.points)] == run.points),
+            key=lambda schedule: _preference(run, *schedule),
         )
         scores = np.full(len(points), np.nan)
         scores[: len(run.scores)] = run.scores
         if run.floor is not None:
             scores[~np.isfinite(scores)] = run.floor
-        return replace(run, points=points, scores=scores)
+        return replace(run, points=points, scores=scores, stopped=status == "stopped")
 
     return [filled(run) if run.status == "diverged" else run for run in runs]
+
+
+def _preference(run: Run, file: int, status: str, points: tuple[int, ...]) -> tuple:
+    """Which neighbour best shows where a diverged run would have ended: one of its own file."""
+    lasted = status != "diverged"
+    return lasted and file == run.file, status == "complete", lasted, len(points), points
 
 
 def _one_copy(copies: list[Run]) -> Run:

@@ -72,7 +72,7 @@ def as_latex(table: Table) -> str:
         lines += [*header, r"\endfirsthead", *header, r"\endhead", *body]
         lines += [r"\bottomrule", r"\end{longtable}", r"\endgroup"]
     else:
-        lines = [r"\begin{table}[!htbp]", r"\centering\small\setlength{\tabcolsep}{3pt}", caption]
+        lines = [r"\begin{table}[!htbp]", r"\centering\small\setlength{\tabcolsep}{5pt}", caption]
         lines += [r"\smallskip", rf"\begin{{tabular}}{{{alignment}}}", *header, *body]
         lines += [r"\bottomrule", r"\end{tabular}", r"\end{table}"]
     return "\n".join([r"% Needs \usepackage{booktabs,longtable}", *lines, ""])

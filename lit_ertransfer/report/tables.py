@@ -72,7 +72,7 @@ def _area_ratio(row: Comparison) -> Entry:
         *(row["area_ratio"], row["low"], row["high"], 2),
         "unbounded" if row["note"] == UNBOUNDED else "",
         f"{row['verdict']}, n = {row['seeds']}",
-        settle and f"needs {settle.removesuffix(' seeds')}",
+        settle and f"needs {settle}",
     )
     return entry._replace(verdict="" if row["verdict"] == UNRESOLVED else row["verdict"])
 
@@ -88,7 +88,7 @@ def _score_gain(name: str) -> Callable[[Comparison], Entry]:
 def _time_saved(row: Comparison) -> Entry:
     if math.isnan(row["threshold"]):
         return Entry("n/a", ("no threshold",), math.nan)
-    reached = f"{row['reached']:.0f} vs {row['baseline_reached']:.0f} of {row['seeds']}"
+    reached = "{reached:.0f}/{seeds} vs {baseline_reached:.0f}/{seeds}".format_map(row)
     entry = _estimate(row["time_saved"], row["time_saved_low"], row["time_saved_high"], 0, reached)
     unit = "" if math.isnan(row["time_saved"]) else f" {row['clock']}"
     return entry._replace(text=entry.text + unit)
@@ -108,7 +108,7 @@ _MEASURES: dict[str, tuple[str, str, Callable[[Comparison], Entry]]] = {
         _score_gain("jumpstart"),
     ),
     "time-saved": (
-        "Time to threshold",
+        "Time saved to threshold",
         "How much sooner than {baseline} a run first scores the threshold, with its paired 95% "
         "interval, and how many runs get there (transfer vs {baseline}). A run that never does "
         "counts as the whole budget.",
