@@ -1,5 +1,6 @@
 """Groups runs into arms, labels those that look alike, and pairs each with its baseline."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -84,6 +85,12 @@ def rank(name: str, usual_order: Sequence[str]) -> tuple[int, str]:
     return (usual_order.index(name) if name in usual_order else len(usual_order)), name
 
 
+def label_order(label: str) -> tuple:
+    """Numbers in labels sort by value, so that 500 comes before 1000."""
+    parts = re.split(r"([0-9]+\.?[0-9]*(?:e-?[0-9]+)?)", label)
+    return [float(part) if i % 2 else part for i, part in enumerate(parts)], label
+
+
 def family(env: str) -> str:
     """CartPole for CartPole-v0 and CartPole-mod."""
     return env.partition("-")[0] or env
@@ -118,9 +125,9 @@ def _arm_order(arm: Arm) -> tuple:
     return (
         task_order(run.source, run.env),
         rank(run.agent, AGENT_ORDER),
-        arm.target_label,
+        label_order(arm.target_label),
         rank(run.variant, VARIANT_ORDER),
-        arm.transfer_label,
+        label_order(arm.transfer_label),
     )
 
 

@@ -21,7 +21,7 @@ from lit_ertransfer.report.panels import panel_rows
 from lit_ertransfer.report.tables import Table, make_tables
 
 # Drawing is the slow part, and nobody reads hundreds of figures. The tables have no such limits.
-MOST_CURVE_FIGURES = 16
+MOST_CURVE_FIGURES = 12
 MOST_OVERVIEW_ROWS = 6
 MOST_FOREST_ROWS = 120
 

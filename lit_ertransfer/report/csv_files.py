@@ -117,8 +117,8 @@ def parse_numbers(column: pd.Series, whole: bool = False) -> pd.Series:
     """Numbers with a decimal point or comma. Empty cells and 'nan' give NaN."""
     distinct = column.drop_duplicates()
     text = distinct.str.replace("\N{MINUS SIGN}", "-").str.lower().replace(["nan", "na"], "")
-    if whole and text.str.fullmatch(r"\d{1,3}").any():
-        # Beside a bare 500, a count of 1.000 is a thousand.
+    if whole and not text.str.fullmatch(r"(\d+[.,]000)?").all():
+        # A count of 1.000 is a thousand, unless the whole column may have three decimals.
         digits = text.str.replace(r"\D", "", regex=True)
         text = text.mask(text.str.fullmatch(r"[1-9]\d{0,2}([., ]\d{3})+"), digits)
     unclear = _unclear_marks(text, whole, column.attrs["delimiter"])

@@ -27,6 +27,7 @@ _THESIS_COLOURS = dict(
     zip(VARIANT_ORDER, ["tab:blue", "tab:orange", "tab:green", "tab:red"], strict=True)
 )
 _OTHER_COLOURS = ["tab:purple", "tab:brown", "tab:pink", "tab:cyan", "tab:olive", "tab:gray"]
+_NAME_LETTERS = 18
 _GREY = "#666666"
 _THRESHOLD_LINE: dict[str, Any] = {"color": _GREY, "linewidth": 0.7, "linestyle": (0, (4, 3))}
 _STYLE: dict[Any, Any] = {
@@ -71,8 +72,12 @@ def variant_colours(variants: Iterable[str]) -> dict[str, str]:
     return _THESIS_COLOURS | dict(zip(others, cycle(_OTHER_COLOURS), strict=False))
 
 
-def _wrapped(text: str, width: int, lines: int = 2) -> str:
-    return textwrap.fill(text, width, max_lines=lines, placeholder="…", break_on_hyphens=False)
+def _clipped(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def _wrapped(text: str, width: int) -> str:
+    return textwrap.fill(_clipped(text, 2 * width), width, break_on_hyphens=False)
 
 
 def draw_curves(rows: list[PanelRow], colours: dict[str, str]) -> Figure:
@@ -129,6 +134,8 @@ def _draw_panel(axes: Axes, panel: Panel, colours: dict[str, str]) -> None:
     seeds = wording.count(counts[-1], "seed")
     if len(counts) > 1:
         seeds = f"{counts[0]} to {seeds}"
+    if run.stopped:
+        seeds += " per line"
     axes.set_title(f"{_wrapped(panel.agent, 22)}, {seeds}")
     axes.set_xlabel("Training episodes" if run.clock == "episodes" else "Environment steps")
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
@@ -144,6 +151,12 @@ def draw_forest(comparisons: pd.DataFrame, colours: dict[str, str]) -> Figure:
         comparisons.to_dict("records"),
         lambda row: labelled(direction(row["source"], row["env"]), row["label"]),
     )
+    agent_end, variant_end = np.cumsum(
+        [
+            0.04 + 0.0095 * min(_NAME_LETTERS, max(8, *map(len, comparisons[name])))
+            for name in ("agent", "variant")
+        ]
+    )
     lines = len(comparisons) + 1.4 * len(groups)
     with _styled():
         figure = Figure(figsize=(8, 1.15 + 0.2 * lines))
@@ -151,22 +164,26 @@ def draw_forest(comparisons: pd.DataFrame, colours: dict[str, str]) -> Figure:
         line = 0.0
         for title, rows in groups.items():
             backing = {"facecolor": "white", "linewidth": 0, "pad": 1}
-            _margin_text(axes, 0, line, _wrapped(title, 95, 1), fontweight="bold", bbox=backing)
+            _margin_text(axes, 0, line, _clipped(title, 95), fontweight="bold", bbox=backing)
             for row in rows:
                 line += 1
+                _margin_text(axes, 0.015, line, _clipped(row["agent"], _NAME_LETTERS))
+                _margin_text(axes, agent_end, line, _clipped(row["variant"], _NAME_LETTERS))
                 _draw_estimate(axes, line, row, colours[row["variant"]])
             line += 1.4
         axes.axvline(0, color="black", linewidth=0.8, zorder=1)
         axes.set(ylim=(line - 0.6, -0.7), yticks=[])
         axes.spines["left"].set_visible(False)
         axes.grid(axis="x")
-        baseline = _wrapped(comparisons["baseline"].iloc[0], 24, lines=1)
+        baseline = _clipped(comparisons["baseline"].iloc[0], 24)
         axes.set_xlabel(f"Area ratio against {baseline}, with 95% interval")
         markers = [Line2D([], [], color=_GREY, marker="o", mfc=face) for face in (_GREY, "white")]
         labels = ["resolved, allowing for the number of comparisons", UNRESOLVED]
         figure.legend(markers, labels, loc="lower center", ncols=2, fontsize=8.5)
         inch = 1 / figure.get_figheight()
-        figure.subplots_adjust(left=0.27, right=0.69, top=1 - 0.1 * inch, bottom=0.85 * inch)
+        figure.subplots_adjust(
+            left=variant_end + 0.02, right=0.68, top=1 - 0.1 * inch, bottom=0.85 * inch
+        )
     return figure
 
 
@@ -187,8 +204,6 @@ def _draw_estimate(axes: Axes, line: float, row: dict[str, Any], colour: str) ->
     axes.plot([row["low"], row["high"]], [line, line], color=colour, linewidth=1.6)
     face = colour if resolved else "white"
     axes.plot(row["area_ratio"], line, marker="o", markersize=5, color=colour, mfc=face)
-    _margin_text(axes, 0.015, line, _wrapped(row["agent"], 13, lines=1))
-    _margin_text(axes, 0.14, line, _wrapped(row["variant"], 13, lines=1))
     _margin_text(
         axes,
         0.735,

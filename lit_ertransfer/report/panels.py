@@ -8,6 +8,7 @@ from lit_ertransfer.report.arms import (
     Arm,
     direction,
     joined,
+    label_order,
     labelled,
     rank,
     task_order,
@@ -38,7 +39,13 @@ class PanelRow:
 
 def panel_rows(arms: list[Arm]) -> list[PanelRow]:
     panels = [panel for cell in _cells(arms) for panel in _panels(cell)]
-    panels.sort(key=lambda p: (task_order(p.source, p.env), p.label, rank(p.agent, AGENT_ORDER)))
+    panels.sort(
+        key=lambda p: (
+            task_order(p.source, p.env),
+            label_order(p.label),
+            rank(p.agent, AGENT_ORDER),
+        )
+    )
     return [
         PanelRow(labelled(direction(source, env), label), row[start : start + MOST_COLUMNS])
         for (source, env, label), row in grouped(

@@ -14,6 +14,7 @@ from lit_ertransfer.report.arms import (
     Arm,
     direction,
     family,
+    label_order,
     labelled,
     rank,
     task_order,
@@ -142,7 +143,9 @@ def _thesis_layout(kind: str, task: str, comparisons: list[Comparison]) -> list[
                 Entry(variant, tuple(label.split(", ")) if label else ()),
                 *(entries.get((label, variant, column), Entry()) for column in shown),
             ]
-            for label, variant in sorted(names, key=lambda n: (n[0], rank(n[1], VARIANT_ORDER)))
+            for label, variant in sorted(
+                names, key=lambda n: (label_order(n[0]), rank(n[1], VARIANT_ORDER))
+            )
         ]
         header = [
             (agent, direction(source.removeprefix(f"{task}-"), env.removeprefix(f"{task}-")))

@@ -144,7 +144,7 @@ def test_a_report_without_comparisons_says_what_it_left_undrawn(arm, stored, mon
 def test_lines_are_means_in_the_thesis_colours(experiment):
     figure = figures.draw_curves(panel_rows(find_arms(experiment)), figures.variant_colours([]))
     lines = {to_hex(line.get_color()): line.get_ydata()[-1] for line in figure.axes[0].lines}
-    assert lines == pytest.approx({"#1f77b4": 189.5 / 3, "#ff7f0e": 100})
+    assert lines == pytest.approx({"#1f77b4": 189.5 / 3, "#ff7f0e": 100, "#666666": 195})
 
 
 def test_an_input_is_never_overwritten(experiment, tmp_path):

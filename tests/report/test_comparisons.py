@@ -129,12 +129,12 @@ def test_other_targets_are_kept_apart_and_labelled(arm, compared, other, label):
 def test_one_scratch_arm_serves_every_source_and_transfer_setup(arm, compared):
     table = compared(
         arm("scratch", [[10]]),
-        arm("buffer", [[20]], **{"source.transitions": "100"}),
-        arm("buffer", [[30]], transfer_setup="c3", **{"source.transitions": "500"}),
+        arm("buffer", [[20]], **{"source.transitions": "50"}),
+        arm("buffer", [[30]], transfer_setup="c3", **{"source.transitions": "1000"}),
         arm("buffer", [[40]], source="CartPole-v1"),
     )
     assert table["area_ratio"].tolist() == [1, 2, 3]
-    assert table["label"].tolist() == ["source.transitions=100", "source.transitions=500", ""]
+    assert table["label"].tolist() == ["source.transitions=50", "source.transitions=1000", ""]
 
 
 def test_another_baseline_is_matched_by_source(arm, compared):

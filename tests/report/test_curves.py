@@ -66,6 +66,7 @@ def test_the_clock_is_the_column_on_which_runs_agree(read_text):
         (SEMICOLONS.replace(".25", "").replace("-499.5", "1.200"), "Line 2: .*digit grouping"),
         (PLAIN.replace("-120", "-120,5"), "not valid CSV.*line 5"),
         (PLAIN.replace("scratch,1,", "scratch,1.5,"), "Line 4: seed"),
+        (HEADER + "Maze,,DQN,scratch,0,1.000,9,5\n", "Line 2: episode .*digit grouping"),
         (PLAIN + "Total,,,,,,,12\n", "Line 6: agent"),
         (PLAIN[:-12], "cut short"),
         (PLAIN.replace("1,20,", "1,21,"), "agree in neither"),
