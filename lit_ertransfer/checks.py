@@ -24,5 +24,7 @@ def require(
     ):
         return
     bounds = {"above": above, "at least": at_least, "at most": at_most}
-    wanted = " and ".join(f"{word} {bound:,}" for word, bound in bounds.items() if bound is not None)
+    wanted = " and ".join(
+        f"{word} {bound:,}" for word, bound in bounds.items() if bound is not None
+    )
     raise UserError(f"{name} is {value!r}. Give a finite number {wanted}".rstrip() + ".")

@@ -185,14 +185,14 @@ class Agent(LightningModule):
             penalties = errors.square()
         return penalties.flatten(2).mean(2).sum(0)
 
-    def update(self, learns: Tensor, *batch: Tensor) -> tuple[Tensor]:
+    def update(self, batch: Transitions, learns: Tensor) -> Tensor:
         """One gradient step for the runs where `learns` is true."""
         with torch.enable_grad():
-            losses = self.losses(Transitions(*batch))
+            losses = self.losses(batch)
             gradients = torch.autograd.grad(losses.sum(), self.optimizer.parameters)
         limits = self.settings["clip_value"], self.settings["clip_norm"]
         self.optimizer.apply(clip(gradients, *limits), learns)
-        return (losses.detach(),)
+        return losses.detach()
 
     def sync_targets(self, rows: Tensor) -> None:
         for online, target in self._target_pairs:
@@ -211,15 +211,19 @@ class Agent(LightningModule):
         torch.set_flush_denormal(True)
         intervals = [[Duration.parse(every)] for every in self.per_run("target_sync")]
         self.clock.set_alarm("target sync", intervals, self.sync_targets)
-        compiles = self.trainer.datamodule.compiles  # type: ignore[attr-defined]
-        self._update: Step = Compiled(self.update, self.run_state()) if compiles else self.update
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
 
-    def training_step(self, stretch: Iterable[tuple[Tensor, Transitions]]) -> None:
+        def learn(learns: Tensor, *packed: Tensor) -> tuple[Tensor]:
+            return (self.update(data.buffer.storage.unpack(*packed), learns),)
+
+        self._learn: Step = Compiled(learn, self.run_state()) if data.compiles else learn
+
+    def training_step(self, stretch: Iterable[tuple[Tensor, ...]]) -> None:
         """Learn from each minibatch of a stretch of env steps, as it is played."""
         losses = None
         with torch.no_grad():
-            for learns, batch in stretch:
-                (losses,) = self._update(learns, *batch)
+            for minibatch in stretch:
+                (losses,) = self._learn(*minibatch)
         if losses is not None:
             self.log("loss", losses.nanmean(), batch_size=1)
 

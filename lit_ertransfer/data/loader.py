@@ -7,7 +7,6 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from torch import Tensor
 
 from lit_ertransfer.data.stream import STRETCH_STEPS, Stream
-from lit_ertransfer.replay.transitions import Transitions
 
 # Stock callbacks such as EarlyStopping act when an epoch ends, so epochs are short.
 EPOCH_STRETCHES = 32
@@ -23,7 +22,7 @@ class Stretch:
         self._stream, self._trainer, self._compiles = stream, trainer, compiles
         self._started = False
 
-    def __iter__(self) -> Iterator[tuple[Tensor, Transitions]]:
+    def __iter__(self) -> Iterator[tuple[Tensor, ...]]:
         stream, trainer = self._stream, self._trainer
         if not self._started:
             stream.start(self._compiles)

@@ -92,7 +92,9 @@ class TransitionDataModule(LightningDataModule):
     def setup(self, stage: str) -> None:
         trainer = cast(Trainer, self.trainer)
         if trainer.precision not in DTYPES:
-            raise UserError(f"trainer.precision {trainer.precision} is not supported. Use 32 or 64.")
+            raise UserError(
+                f"trainer.precision {trainer.precision} is not supported. Use 32 or 64."
+            )
         if trainer.world_size > 1:
             raise UserError("One fit uses one device. Set trainer.devices to 1.")
         if trainer.max_epochs is None:

@@ -10,7 +10,6 @@ from lit_ertransfer.agents.base import Agent
 from lit_ertransfer.data.collector import RunCollector
 from lit_ertransfer.data.episodes import EpisodeLog
 from lit_ertransfer.replay.buffer import RunReplayBuffer
-from lit_ertransfer.replay.transitions import Transitions
 from lit_ertransfer.runs.axis import finite_runs, only_runs, run_state
 from lit_ertransfer.runs.compiled import Compiled, Step
 from lit_ertransfer.runs.duration import Duration
@@ -20,7 +19,7 @@ STRETCH_STEPS = 128
 
 
 class Stream:
-    """Plays the runs that are still going, and yields a minibatch for each update that is due."""
+    """Plays the runs that are still going, and yields a packed minibatch for each update."""
 
     def __init__(
         self, agent: Agent, collector: RunCollector, buffer: RunReplayBuffer, budget: Duration
@@ -67,7 +66,7 @@ class Stream:
         learns = on_beat & (storage.written >= self._warm_up)
         return learns, learns.any(), alarm
 
-    def play(self, steps: int) -> Iterator[tuple[Tensor, Transitions]]:
+    def play(self, steps: int) -> Iterator[tuple[Tensor, ...]]:
         """Play up to `steps` steps. A run that reaches its budget ends the stretch at once."""
         going = self.going.nonzero()[:, 0]
         if not len(going):
@@ -80,7 +79,7 @@ class Stream:
                 self.steps_played += 1
                 if any_learns:
                     for _ in updates:
-                        yield learns, Transitions(*self._draw(learns))
+                        yield learns, *self._draw(learns)
                 if alarm:
                     clock.ring()
                     if self._someone_finished:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -40,10 +41,24 @@ class RunLinear(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         if self.outputs < _NARROW:
-            product = torch.bmm(self.weight.mT, features.mT).mT
+            product = _NarrowProduct.apply(features, self.weight.mT)
         else:
             product = torch.bmm(features, self.weight)
         return product + self.bias.unsqueeze(1)
+
+
+class _NarrowProduct(torch.autograd.Function):
+    """`features @ weight.mT` and its gradients, each computed with the wide axis last."""
+
+    @staticmethod
+    def forward(ctx: Any, features: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(features, weight)
+        return torch.bmm(weight, features.mT).mT
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        features, weight = ctx.saved_tensors
+        return torch.bmm(gradient, weight), torch.bmm(gradient.mT, features)
 
 
 class Network(nn.Module):

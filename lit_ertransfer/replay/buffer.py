@@ -88,7 +88,7 @@ class RunReplayBuffer(_SavedByStateDict, TensorDictReplayBuffer):
     """`extend` takes, and `sample` gives, TensorDicts shaped `[runs, time]`.
 
     `buffer[run]` is what one run holds, and `len` counts the transitions of all runs. Training
-    calls `draw`, which is `sample` without the TensorDict, so that it can be compiled.
+    calls `draw`, which leaves the sample packed for `storage.unpack`, so that both compile.
     """
 
     def __init__(
@@ -110,8 +110,9 @@ class RunReplayBuffer(_SavedByStateDict, TensorDictReplayBuffer):
             dim_extend=0,
         )
 
-    def draw(self, learns: Tensor) -> Transitions:
-        return self.storage.read(self.sampler.slots(self.storage.sizes, self.batch_size, learns))
+    def draw(self, learns: Tensor) -> tuple[Tensor]:
+        slots = self.sampler.slots(self.storage.sizes, self.batch_size, learns)
+        return (self.storage.read(slots),)
 
     def run_state(self) -> list[Tensor]:
         storage, sampler = self.storage, self.sampler

@@ -5,17 +5,21 @@ from typing import Any
 import torch
 from tensordict import TensorDict, TensorDictBase
 from torch import Tensor
+from torch.nn.functional import pad
 from torchrl.data import Storage
 
 from lit_ertransfer.errors import UserError
 from lit_ertransfer.replay.transitions import Transitions
 from lit_ertransfer.runs.spaces import Spaces
 
-_SCALAR_COLUMNS = 5
+_SCALAR_COLUMNS = 3
+_VECTOR_WIDTH = 8
 
 
 def row_width(spaces: Spaces) -> int:
-    return 2 * spaces.observation_shape[0] + _SCALAR_COLUMNS
+    """Rows are padded to whole vectors, which are copied several times faster."""
+    used = 2 * spaces.observation_shape[0] + _SCALAR_COLUMNS
+    return used + -used % _VECTOR_WIDTH
 
 
 class PackedStorage(Storage):
@@ -56,27 +60,29 @@ class PackedStorage(Storage):
         self.written[run] += count
         return slots
 
-    def read(self, slots: Tensor) -> Transitions:
-        """The transitions in each run's `slots`, shaped `[runs, batch]`."""
-        return self._unpack(self.rows[self.ids.unsqueeze(1), slots])
+    def read(self, slots: Tensor) -> Tensor:
+        """The packed rows in each run's `slots`, shaped `[runs, batch, width]`."""
+        return self.rows[self.ids.unsqueeze(1), slots]
 
     def _pack(self, step: Transitions) -> Tensor:
-        action, origin = step.action.unsqueeze(-1), step.origin.unsqueeze(-1)
-        scalars = (action, step.reward, step.terminated, step.truncated, origin)
+        flags = step.terminated + 2 * step.truncated + 4 * step.origin.unsqueeze(-1)
+        scalars = (step.action.unsqueeze(-1), step.reward, flags)
         columns = (step.observation, step.next_observation, *scalars)
-        return torch.cat([column.to(self.rows.dtype) for column in columns], -1)
+        row = torch.cat([column.to(self.rows.dtype) for column in columns], -1)
+        return pad(row, (0, self.rows.shape[-1] - row.shape[-1]))
 
-    def _unpack(self, rows: Tensor) -> Transitions:
+    def unpack(self, rows: Tensor) -> Transitions:
         widths = [self._features] * 2 + [1] * _SCALAR_COLUMNS
-        before, after, action, reward, terminated, truncated, origin = rows.split(widths, -1)
+        before, after, action, reward, flags = rows[..., : sum(widths)].split(widths, -1)
+        flags = flags.int()
         return Transitions(
-            observation=before.contiguous(),
+            observation=before,
             action=action.squeeze(-1).long(),
-            reward=reward.contiguous(),
-            next_observation=after.contiguous(),
-            terminated=terminated > 0,
-            truncated=truncated > 0,
-            origin=origin.squeeze(-1).long(),
+            reward=reward,
+            next_observation=after,
+            terminated=flags & 1 > 0,
+            truncated=flags & 2 > 0,
+            origin=flags.squeeze(-1).long() >> 2,
         )
 
     def get(self, index: Any) -> TensorDict:
@@ -89,7 +95,7 @@ class PackedStorage(Storage):
                 raise IndexError("Some of these slots hold no transition yet.")
         else:
             filled = int(sizes.min())
-        return self._unpack(self.rows[:, :filled][runs, slots].clone()).to_tensordict()
+        return self.unpack(self.rows[:, :filled][runs, slots].clone()).to_tensordict()
 
     def set(self, cursor: Any, data: TensorDictBase, *, set_cursor: bool = True) -> None:
         self.rows[cursor] = self._pack(Transitions.from_tensordict(data))

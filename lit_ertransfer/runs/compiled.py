@@ -108,9 +108,7 @@ class _Substitute(TorchFunctionMode):
         super().__init__()
         self._stand_ins = stand_ins
 
-    def __torch_function__(
-        self, func: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         args, kwargs = tree_map_only(
             Tensor, lambda tensor: self._stand_ins.get(id(tensor), tensor), (args, kwargs or {})
         )

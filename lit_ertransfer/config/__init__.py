@@ -1,0 +1,1 @@
+"""From YAML and command-line text to checked settings, and from settings to trials."""

@@ -1,0 +1,208 @@
+"""Plain descriptions of what to train. Equal descriptions give equal results, so they are keys."""
+
+import inspect
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from lit_ertransfer.agents.base import PER_RUN_SETTINGS, Agent
+from lit_ertransfer.envs.tasks import Task, find_task
+from lit_ertransfer.hashing import digest
+from lit_ertransfer.runs.duration import Duration
+from lit_ertransfer.runs.run import SCRATCH, Run
+from lit_ertransfer.storage.sources import Source
+
+# Raise this when a change to the package alters what a run learns, so that no cache outlives it.
+LEARNING_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Learner:
+    """An agent with its task and replay buffer."""
+
+    class_path: str
+    init_args: dict[str, Any]
+    env: str
+    physics: dict[str, float]
+    buffer_size: int
+    batch_size: int
+    precision: str
+
+    @property
+    def task(self) -> Task:
+        return find_task(self.env)
+
+    @property
+    def agent_name(self) -> str:
+        return self.class_path.rpartition(".")[2]
+
+    def agent(self) -> Agent:
+        return resolve_name(self.class_path)(**self.init_args)
+
+    def one_run(self) -> Agent:
+        """An agent that has its networks, for a look at their shapes."""
+        agent = self.agent()
+        agent.bind([Run(self.env)], self.task.env_class.spaces)
+        return agent
+
+    def run(self, seed: int, variant: str, role: str) -> Run:
+        own = {name: self.init_args[name] for name in _per_run_settings(self)}
+        return Run(self.env, seed, variant, self.physics, own, role)
+
+    def identity(self) -> dict[str, Any]:
+        return {
+            "learning_version": LEARNING_VERSION,
+            "model": {"class": self.agent_name, "code": _user_code(self.class_path)},
+            **{f"model.{name}": value for name, value in self.init_args.items()},
+            "env": self.env,
+            "physics": self.task.complete_physics(self.physics),
+            "buffer_size": self.buffer_size,
+            "batch_size": self.batch_size,
+            "precision": self.precision,
+        }
+
+    def batch_key(self) -> str:
+        """Learners with one key can share a batch."""
+        per_run = {"env", "physics", *(f"model.{name}" for name in _per_run_settings(self))}
+        static = {name: value for name, value in self.identity().items() if name not in per_run}
+        return digest([static, self.task.env_class.__name__])
+
+
+def _per_run_settings(learner: Learner) -> list[str]:
+    """A user's class may read a setting as one number, so there each value gets its own batch."""
+    if _user_code(learner.class_path):
+        return []
+    return [name for name in PER_RUN_SETTINGS if name in learner.init_args]
+
+
+@cache
+def _user_code(class_path: str) -> str | None:
+    """A hash of the files that define a user's agent, so that editing them trains anew."""
+    modules = {
+        inspect.getmodule(ancestor)
+        for ancestor in resolve_name(class_path).__mro__
+        if issubclass(ancestor, Agent) and not ancestor.__module__.startswith("lit_ertransfer.")
+    }
+    files = [Path(name) for module in modules if (name := getattr(module, "__file__", None))]
+    return digest(sorted(file.read_bytes().hex() for file in files)) if modules else None
+
+
+@dataclass(frozen=True)
+class SourceRecipe:
+    """How to train a source for any seed, and where those are cached."""
+
+    learner: Learner
+    budget: Duration
+    screen_every: Duration
+    cache: Path
+
+    @property
+    def env(self) -> str:
+        return self.learner.env
+
+    @property
+    def path(self) -> Path:
+        return self.cache / f"{self.env}-{self.learner.agent_name}-{digest(self.identity())}"
+
+    def identity(self) -> dict[str, Any]:
+        durations = {"budget": str(self.budget), "screen_every": str(self.screen_every)}
+        return {**self.learner.identity(), **durations}
+
+
+@dataclass(frozen=True)
+class StoredSource:
+    """A source that the user points at. It is only read."""
+
+    path: Path
+    env: str
+    # What its seeds have in common, or for a single source, its checksum.
+    fingerprint: str
+
+    @classmethod
+    def of(cls, path: Path, source: Source) -> "StoredSource":
+        key = "checksum" if source.folder == path else "recipe"
+        return cls(path, source.manifest["env"], source.manifest[key])
+
+    def identity(self) -> dict[str, Any]:
+        return {"env": self.env, "stored": self.fingerprint}
+
+
+@dataclass(frozen=True)
+class TransferRecipe:
+    source: SourceRecipe | StoredSource
+    method: str
+    transitions: int | None
+    keep_head: bool
+    copy_v: bool
+
+    @property
+    def loads_buffer(self) -> bool:
+        return self.method in ("buffer", "double")
+
+    @property
+    def loads_weights(self) -> bool:
+        return self.method in ("model", "double")
+
+    def identity(self) -> dict[str, Any]:
+        """Without the method, which is the variant: all methods of a fit share a table."""
+        return {
+            **{f"source.{name}": value for name, value in self.source.identity().items()},
+            "source.transitions": self.transitions,
+            "transfer.keep_head": self.keep_head,
+            "transfer.copy_v": self.copy_v,
+        }
+
+
+@dataclass(frozen=True)
+class Target:
+    """How the target task is learned and scored, whatever is transferred."""
+
+    learner: Learner
+    budget: Duration
+    evaluate_every: Duration
+    evaluation_episodes: int
+    # The user's own callbacks, which may change what is learned.
+    callbacks: list[dict[str, Any]] = field(default_factory=list)
+
+    def identity(self) -> dict[str, Any]:
+        """Without the budget, which can be raised."""
+        return {
+            **self.learner.identity(),
+            "evaluation.every": str(self.evaluate_every),
+            "evaluation.episodes": self.evaluation_episodes,
+            "trainer.callbacks": self.callbacks,
+        }
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One learning curve."""
+
+    target: Target
+    seed: int
+    transfer: TransferRecipe | None = None
+
+    @property
+    def variant(self) -> str:
+        return self.transfer.method if self.transfer else SCRATCH
+
+    def label(self) -> dict[str, Any]:
+        """The columns that name this run in `curves.csv`."""
+        target, transfer = self.target, self.transfer
+        return {
+            "env": target.learner.env,
+            "source": transfer.source.env if transfer else "",
+            "agent": target.learner.agent_name,
+            "variant": self.variant,
+            "seed": self.seed,
+            # The letters keep a spreadsheet from reading a hash such as 12e345 as a number.
+            "setup": "s" + digest([target.identity(), str(target.budget)]),
+            "transfer_setup": "t" + digest(transfer.identity()) if transfer else "",
+        }
+
+    def key(self) -> str:
+        """Names the run, whatever its budget."""
+        transfer = self.transfer.identity() if self.transfer else None
+        return digest([self.target.identity(), transfer, self.variant, self.seed], 16)

@@ -1,0 +1,1 @@
+"""Sources, checkpoints and trained agents on disk. Reading them never runs code."""

@@ -1,0 +1,101 @@
+"""The trained agents of a batch, and loading one of them as a policy."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from numpy.typing import ArrayLike
+from torch import nn
+
+from lit_ertransfer.agents.base import Agent
+from lit_ertransfer.errors import UserError
+from lit_ertransfer.networks.layers import Network, perceptron
+from lit_ertransfer.runs.run import SCRATCH, Run
+from lit_ertransfer.runs.spaces import Spaces
+from lit_ertransfer.storage.archive import read_archive, write_archive
+
+AGENTS = "agents.safetensors"
+
+
+def write_agents(folder: Path, agent: Agent, labels: Sequence[Mapping[str, Any]]) -> None:
+    """`labels` names each run as `curves.csv` does."""
+    sizes = [*agent.spaces.observation_shape, *agent.settings["hidden_sizes"], agent.spaces.actions]
+    is_perceptron = repr(agent.q) == repr(perceptron(agent.runs[:1], "q", sizes))
+    content = {
+        "runs": labels,
+        "observation_shape": agent.spaces.observation_shape,
+        "actions": agent.spaces.actions,
+        "perceptron": sizes if is_perceptron else None,
+        **{name: network.state_dict() for name, network in agent.online_networks().items()},
+    }
+    write_archive(folder / AGENTS, "agents", content)
+
+
+class Policy(nn.Module):
+    """Call it with an observation, or a batch of them, for the greedy action."""
+
+    def __init__(self, q: Network, spaces: Spaces) -> None:
+        super().__init__()
+        self.q, self.spaces = q, spaces
+
+    @torch.no_grad()
+    def q_values(self, observation: ArrayLike) -> torch.Tensor:
+        tensor = torch.as_tensor(observation).to(self.q.head.weight)
+        shape = self.spaces.observation_shape
+        if tensor.shape[-len(shape) :] != shape:
+            raise UserError(f"This policy has {self.spaces}; got shape {tuple(tensor.shape)}.")
+        return self.q(tensor.reshape(1, -1, *shape)).reshape(*tensor.shape[: -len(shape)], -1)
+
+    def forward(self, observation: ArrayLike) -> Any:
+        actions = self.q_values(observation).argmax(-1)
+        return actions.item() if actions.ndim == 0 else actions.numpy()
+
+
+def load_policy(
+    out: Path | str,
+    variant: str = SCRATCH,
+    seed: int = 0,
+    *,
+    like: Agent | None = None,
+    **columns: Any,
+) -> Policy:
+    """One run's trained Q-network, from the folder of a fit or a study.
+
+    Args:
+        out: The folder, or its `agents.safetensors`.
+        variant: The run's variant.
+        seed: The run's seed.
+        like: A new agent of your own class, needed only if that has its own kind of network.
+        columns: In a study, further columns of `curves.csv` that single out the run: `env`,
+            `source`, `agent`, `setup` or `transfer_setup`.
+    """
+    out, wanted = Path(out), {"variant": variant, "seed": seed, **columns}
+    paths = (
+        [out] if out.is_file() else [*out.glob(AGENTS), *sorted(out.glob(f"batches/*/{AGENTS}"))]
+    )
+    found = [
+        (content, row)
+        for content in (read_archive(path, "agents") for path in paths)
+        for row, label in enumerate(content["runs"])
+        if wanted.items() <= label.items()
+    ]
+    if len(found) != 1:
+        raise UserError(
+            f"{out} holds {len(found)} trained runs with {wanted}. "
+            "Name exactly one, by the columns of its curves.csv."
+        )
+    content, row = found[0]
+    runs = [Run(content["runs"][row]["env"], seed)]
+    spaces = Spaces(tuple(content["observation_shape"]), content["actions"])
+    if like is not None:
+        like.bind(runs, spaces)
+        q = like.q
+    elif content["perceptron"]:
+        q = perceptron(runs, "q", content["perceptron"])
+    else:
+        raise UserError("This agent has its own kind of network. Pass `like=YourAgent(...)`.")
+    q.load_state_dict(
+        {name: all_runs[[row]] for name, all_runs in content["q"].items()}, assign=True
+    )
+    return Policy(q, spaces)

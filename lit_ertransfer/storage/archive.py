@@ -1,0 +1,88 @@
+"""Nested tensors and plain values in one safetensors file, with a version and a checksum."""
+
+import json
+from collections.abc import Mapping
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from lit_ertransfer.errors import UserError
+from lit_ertransfer.files import atomic
+from lit_ertransfer.storage.formats import check_stamp, damaged, stamp
+
+
+def write_archive(path: Path, kind: str, content: Mapping[str, Any]) -> str:
+    """Returns the checksum."""
+    tensors: dict[str, Tensor] = {}
+    outline = json.dumps(_take_tensors(content, "", tensors))
+    checksum = _checksum(outline, tensors)
+    header = {**stamp(kind), "outline": outline, "checksum": checksum}
+    with atomic(path) as draft:
+        try:
+            save_file(tensors, draft, {key: str(value) for key, value in header.items()})
+        except SafetensorError as error:
+            raise OSError(f"Could not write {path}: {error}") from error
+    return checksum
+
+
+def read_archive(path: Path, kind: str, checksum: str | None = None) -> dict[str, Any]:
+    """The content, on the CPU. Give `checksum` where another file says what to expect."""
+    if not path.is_file():
+        raise UserError(f"There is no file {path}. Check the path.")
+    try:
+        with safe_open(path, framework="pt") as file:
+            header = file.metadata() or {}
+            check_stamp(header, kind, path)
+            # Copies, since a mapped file could not be replaced on Windows.
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except SafetensorError as error:
+        raise damaged(path, error) from error
+    found = _checksum(header.get("outline", ""), tensors)
+    if found != header.get("checksum") or checksum not in (None, found):
+        raise damaged(path, "its checksum does not match")
+    return _put_tensors(json.loads(header["outline"]), tensors)
+
+
+def _take_tensors(value: Any, name: str, tensors: dict[str, Tensor]) -> Any:
+    if isinstance(value, Tensor):
+        tensor = value.detach().cpu().contiguous()
+        # safetensors refuses tensors that share memory, as a shared torso's do.
+        memory = tensor.untyped_storage().data_ptr()
+        shared = any(other.untyped_storage().data_ptr() == memory for other in tensors.values())
+        tensors[name] = tensor.clone() if shared else tensor
+        return {"tensor": name}
+    if isinstance(value, Mapping):
+        prefix = f"{name}/" if name else ""
+        items = value.items()
+        return {"items": [[k, _take_tensors(v, f"{prefix}{k}", tensors)] for k, v in items]}
+    if isinstance(value, list | tuple):
+        return [_take_tensors(item, f"{name}/{at}", tensors) for at, item in enumerate(value)]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise UserError(
+        f"{name} is a {type(value).__name__}, which cannot be stored without pickle. "
+        "Keep state to tensors, numbers, text, lists and dicts."
+    )
+
+
+def _put_tensors(outline: Any, tensors: Mapping[str, Tensor]) -> Any:
+    if isinstance(outline, list):
+        return [_put_tensors(item, tensors) for item in outline]
+    if not isinstance(outline, dict):
+        return outline
+    if "tensor" in outline:
+        return tensors[outline["tensor"]]
+    return {key: _put_tensors(item, tensors) for key, item in outline["items"]}
+
+
+def _checksum(outline: str, tensors: Mapping[str, Tensor]) -> str:
+    checksum = sha256(outline.encode())
+    for name, tensor in sorted(tensors.items()):
+        checksum.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        checksum.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+    return checksum.hexdigest()

@@ -1,0 +1,1 @@
+"""Training a batch of runs: sources, evaluation, checkpoints, logging and results."""

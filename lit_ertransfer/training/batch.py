@@ -1,0 +1,76 @@
+"""One `Trainer.fit` over a batch of runs. Sources and targets both train through here."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import Callback, Trainer
+from lightning.pytorch.plugins.environments import LightningEnvironment
+
+from lit_ertransfer.agents.base import Agent
+from lit_ertransfer.config.experiment import Execution
+from lit_ertransfer.config.trials import Learner
+from lit_ertransfer.data.module import TransitionDataModule
+from lit_ertransfer.errors import Interrupted
+from lit_ertransfer.runs.duration import Duration
+from lit_ertransfer.runs.run import Run
+from lit_ertransfer.storage.checkpoints import ArchiveCheckpointIO
+from lit_ertransfer.training.checkpointing import KeepProgress, check_checkpoint
+
+# The trainer options that sources share with their target. The others concern only the target.
+SHARED_OPTIONS = ("accelerator", "devices", "deterministic", "enable_checkpointing")
+
+
+def fit_batch(
+    learner: Learner,
+    runs: Sequence[Run],
+    budget: Duration,
+    execution: Execution,
+    *,
+    callbacks: Sequence[Callback],
+    options: Mapping[str, Any],
+    checkpoint: Path,
+    identity: Mapping[str, Any],
+    resume_from: Path | None = None,
+) -> tuple[Agent, TransitionDataModule]:
+    """Train the runs, going on from `resume_from`, or else from `checkpoint` if that exists."""
+    resume_from = resume_from or (checkpoint if checkpoint.exists() else None)
+    if resume_from is not None:
+        check_checkpoint(resume_from, identity, budget)
+    torch.set_num_threads(execution.threads)
+    agent = learner.agent()
+    data = TransitionDataModule(
+        runs,
+        budget=str(budget),
+        buffer_size=learner.buffer_size,
+        batch_size=learner.batch_size,
+        compile=execution.compile,
+    )
+    saves = options.get("enable_checkpointing") is not False
+    keeper = KeepProgress(checkpoint if saves else None, identity, execution.checkpoint_seconds)
+    given = options.get("callbacks") or []
+    arguments: dict[str, Any] = {
+        # Networks this small are no faster on a GPU.
+        "accelerator": "cpu",
+        "devices": 1,
+        "logger": False,
+        "enable_model_summary": False,
+        **options,
+        "precision": learner.precision,
+        "callbacks": [*callbacks, *(given if isinstance(given, list) else [given]), keeper],
+        # With a Checkpoint among the callbacks, this adds none of Lightning's own.
+        "enable_checkpointing": True,
+        "enable_progress_bar": False,
+        "default_root_dir": checkpoint.parent,
+        # A batch is one process. Lightning's Slurm support would requeue and reload by itself.
+        "plugins": [ArchiveCheckpointIO(), LightningEnvironment()],
+    }
+    try:
+        Trainer(**arguments).fit(agent, datamodule=data, ckpt_path=resume_from)
+    except Exception as error:
+        # Ctrl-C also reaches the C++ compiler, whose failure is then no fault.
+        if keeper.signal and not isinstance(error, OSError):
+            raise Interrupted(keeper.signal) from error
+        raise
+    return agent, data

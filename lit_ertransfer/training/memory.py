@@ -1,0 +1,41 @@
+"""How much memory a batch needs."""
+
+from itertools import pairwise
+
+import psutil
+
+from lit_ertransfer.config.trials import Learner
+from lit_ertransfer.data.module import DTYPES
+from lit_ertransfer.errors import UserError
+from lit_ertransfer.replay.storage import row_width
+
+IMPORTS = 700 * 2**20
+# Weights, target, two moments, gradient, and the copy of each that a stretch works on.
+_COPIES_OF_WEIGHTS = 10
+_COPIES_OF_ACTIVATIONS = 4
+
+
+def bytes_per_run(learner: Learner) -> int:
+    """An estimate from the settings alone, since building a huge network would be the harm."""
+    spaces = learner.task.env_class.spaces
+    sizes = [*spaces.observation_shape, *learner.agent().settings["hidden_sizes"], spaces.actions]
+    weights = sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
+    working = _COPIES_OF_WEIGHTS * weights + _COPIES_OF_ACTIVATIONS * learner.batch_size * sum(
+        sizes
+    )
+    # A checkpoint holds the buffer a second time, and an agent may have two networks.
+    numbers = 2 * (learner.buffer_size * row_width(spaces) + working)
+    return numbers * DTYPES[learner.precision].itemsize
+
+
+def check_memory(needed: int, what: str) -> None:
+    installed = psutil.virtual_memory().total
+    if IMPORTS + needed > installed:
+        raise UserError(
+            f"{what} would need about {gigabytes(IMPORTS + needed)} of memory, and this machine "
+            f"has {gigabytes(installed)}. Use fewer seeds, smaller buffers or a smaller network."
+        )
+
+
+def gigabytes(count: float) -> str:
+    return f"{count / 2**30:,.1f} GB"

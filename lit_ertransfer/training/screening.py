@@ -1,0 +1,86 @@
+"""Finding the moment at which a source has solved its task."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lit_ertransfer.agents.base import Agent
+from lit_ertransfer.envs.tasks import find_task
+from lit_ertransfer.training.evaluation import Evaluate
+from lit_ertransfer.training.player import Snapshots
+
+SCREENING_EPISODES = 10
+CRITERION_EPISODES = 100
+
+
+class ScreenSources(Evaluate):
+    """Stops each run at its first snapshot that averages the threshold over 100 new episodes.
+
+    Only snapshots that reach it over 10 episodes get that test. Until one passes, `best` holds
+    the run's highest-scoring snapshot.
+    """
+
+    def __init__(self, every: str) -> None:
+        super().__init__(every, SCREENING_EPISODES)
+        self.best: dict[int, dict[str, Any]] = {}
+
+    def kept(self, agent: Agent) -> list[Tensor]:
+        return list(_online_state(agent).values())
+
+    def scored(self, snapshots: Snapshots, scores: Tensor) -> None:
+        super().scored(snapshots, scores)
+        halted = self.data.stream.halted
+        for row, (run, score) in enumerate(
+            zip(snapshots.runs.tolist(), scores.tolist(), strict=True)
+        ):
+            if halted[run]:
+                continue
+            snapshot = snapshots.take(snapshots.runs.new_tensor([row]))
+            if score >= self._threshold(run):
+                score = self._long_score(snapshot)
+                halted[run] = score >= self._threshold(run)
+            if run not in self.best or score > self.best[run]["score"]:
+                self.best[run] = {"score": score, "snapshot": list(snapshot)}
+
+    def outcome(self, run: int) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        """What the manifest says of a run, and its chosen weights."""
+        runs, elapsed, weights = self.best[run]["snapshot"]
+        device = self.data.device
+        snapshot = Snapshots(runs.to(device), elapsed.to(device), [w.to(device) for w in weights])
+        solved = bool(self.data.stream.halted[run])
+        # A source that never succeeded cost all of its training, wherever its best point was.
+        steps, episodes = (elapsed[0] if solved else self.agent.clock.elapsed[run]).tolist()
+        facts = {
+            "solved": solved,
+            "score": self.best[run]["score"] if solved else self._long_score(snapshot),
+            "threshold": self._threshold(run),
+            "cost": {"steps": steps, "episodes": episodes},
+        }
+        names = _online_state(self.agent)
+        return facts, {name: layer[0] for name, layer in zip(names, weights, strict=True)}
+
+    def _threshold(self, run: int) -> float:
+        return find_task(self.data.runs[run].env).scale.threshold
+
+    def _long_score(self, snapshot: Snapshots) -> float:
+        repeats = torch.arange(CRITERION_EPISODES // self.episodes).to(snapshot.runs)
+        # Negative draws never meet the screening's.
+        draws = -1 - (snapshot.elapsed[0, 0] * len(repeats) + repeats)
+        return float(self.player.scores(snapshot.take(torch.zeros_like(repeats)), draws).mean())
+
+    def state_dict(self) -> dict[str, Any]:
+        return {**super().state_dict(), "best": self.best}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        self.best = state_dict["best"]
+
+
+def _online_state(agent: Agent) -> dict[str, Tensor]:
+    networks = {"q": agent.q, **agent.online_networks()}
+    return {
+        f"{prefix}.{name}": tensor
+        for prefix, network in networks.items()
+        for name, tensor in (*network.named_parameters(), *network.named_buffers())
+    }

@@ -1,0 +1,185 @@
+"""Making the sources that are not in the cache yet."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import torch
+from filelock import FileLock, Timeout
+from lightning import Callback
+from tensordict.nn import TensorDictModule
+
+from lit_ertransfer.config.experiment import Execution
+from lit_ertransfer.config.trials import SourceRecipe, Trial
+from lit_ertransfer.data.collector import RunCollector
+from lit_ertransfer.data.module import DTYPES
+from lit_ertransfer.envs.tasks import make_env
+from lit_ertransfer.hashing import digest
+from lit_ertransfer.replay.transitions import Transitions
+from lit_ertransfer.runs.random import permutation, stream_keys
+from lit_ertransfer.runs.run import Run
+from lit_ertransfer.storage.archive import read_archive
+from lit_ertransfer.storage.sources import MANIFEST, WEIGHTS, Source, dataset_path, seed_folder
+from lit_ertransfer.training.batch import SHARED_OPTIONS, fit_batch
+from lit_ertransfer.training.provenance import provenance
+from lit_ertransfer.training.screening import ScreenSources
+
+log = logging.getLogger(__name__)
+
+# Each env that fills a dataset plays at least this long, so that whole episodes make up most of it.
+_LEAST_STEPS_PER_ENV = 1000
+_TRANSITIONS_AT_ONCE = 500_000
+
+
+@dataclass(frozen=True)
+class SourceOrder:
+    """One seed's source, with the sizes of the datasets that are wanted from it."""
+
+    recipe: SourceRecipe
+    seed: int
+    sizes: frozenset[int]
+
+    @property
+    def folder(self) -> Path:
+        return seed_folder(self.recipe.path, self.seed)
+
+    @property
+    def name(self) -> str:
+        return f"{self.recipe.path.name}/{self.seed}"
+
+    @property
+    def run(self) -> Run:
+        return self.recipe.learner.run(self.seed, "source", role="source")
+
+    def is_trained(self) -> bool:
+        return (self.folder / MANIFEST).exists() and (self.folder / WEIGHTS).exists()
+
+    def missing_sizes(self) -> list[int]:
+        return [size for size in self.sizes if not dataset_path(self.folder, size).exists()]
+
+    def is_filled(self) -> bool:
+        return self.is_trained() and not self.missing_sizes()
+
+
+def source_orders(trials: Iterable[Trial]) -> list[SourceOrder]:
+    """The sources that these trials need from the cache, each once."""
+    orders: dict[tuple[Path, int], SourceOrder] = {}
+    for trial in trials:
+        if trial.transfer and isinstance(recipe := trial.transfer.source, SourceRecipe):
+            key, sizes = (recipe.path, trial.seed), frozenset({trial.transfer.transitions or 0})
+            earlier = orders[key].sizes if key in orders else frozenset()
+            orders[key] = SourceOrder(recipe, trial.seed, sizes | earlier)
+    return [orders[key] for key in sorted(orders)]
+
+
+def make_sources(
+    orders: Sequence[SourceOrder], execution: Execution, watchers: Sequence[Callback] = ()
+) -> int:
+    """Train and fill what is missing of sources that can share a batch. Returns how many trained.
+
+    A process that wants a source which another is making waits for it.
+    """
+    if all(order.is_filled() for order in orders):
+        return 0
+    with ExitStack() as locks:
+        for family in sorted({order.recipe.path for order in orders}):
+            locks.enter_context(_lock(family))
+        name = f"training-{digest([[order.name for order in orders], execution.identity()])}.ckpt"
+        checkpoint = orders[0].recipe.path / name
+        untrained = [order for order in orders if not order.is_trained()]
+        if untrained and checkpoint.exists():
+            # The batch stays as it began, though some of its sources may be stored by now.
+            begun = set(read_archive(checkpoint, "checkpoint")["experiment"]["identity"]["sources"])
+            if begun >= {order.name for order in untrained}:
+                untrained = [order for order in orders if order.name in begun]
+            else:
+                checkpoint.unlink()
+        if untrained:
+            _train(untrained, execution, checkpoint, watchers)
+        checkpoint.unlink(missing_ok=True)
+        for size in sorted({size for order in orders for size in order.missing_sizes()}):
+            at_once = max(1, _TRANSITIONS_AT_ONCE // size)
+            wanting = [order for order in orders if size in order.sizes]
+            for first in range(0, len(wanting), at_once):
+                _fill(wanting[first : first + at_once], size)
+    return len(untrained)
+
+
+def _lock(family: Path) -> FileLock:
+    family.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(family / ".lock")
+    try:
+        lock.acquire(blocking=False)
+        lock.release()
+    except Timeout:
+        log.info("Waiting for another process that is training %s.", family)
+    return lock
+
+
+def _train(
+    orders: Sequence[SourceOrder],
+    execution: Execution,
+    checkpoint: Path,
+    watchers: Sequence[Callback],
+) -> None:
+    recipe = orders[0].recipe
+    screen = ScreenSources(str(recipe.screen_every))
+    _, data = fit_batch(
+        recipe.learner,
+        [order.run for order in orders],
+        recipe.budget,
+        execution,
+        callbacks=[screen, *watchers],
+        options={
+            name: value for name, value in execution.trainer.items() if name in SHARED_OPTIONS
+        },
+        checkpoint=checkpoint,
+        identity={"sources": [order.name for order in orders]},
+    )
+    made_with = provenance(data, execution)
+    for row, order in enumerate(orders):
+        if order.is_trained():
+            continue
+        learner = order.recipe.learner
+        facts, weights = screen.outcome(row)
+        manifest = {
+            "env": learner.env,
+            "physics": learner.task.complete_physics(learner.physics),
+            "spaces": asdict(data.spaces),
+            "agent": {"class_path": learner.class_path, "init_args": learner.init_args},
+            "seed": order.seed,
+            **facts,
+            "diverged": bool(data.stream.diverged[row]) and not facts["solved"],
+            "budget": str(order.recipe.budget),
+            "recipe": digest(order.recipe.identity()),
+            "made_with": made_with,
+        }
+        Source.write(order.folder, manifest, weights)
+
+
+@torch.no_grad()
+def _fill(orders: Sequence[SourceOrder], size: int) -> None:
+    """Have each source play `size` fresh greedy steps, and store them shuffled."""
+    if not any(size in order.missing_sizes() for order in orders):
+        return
+    learner, runs = orders[0].recipe.learner, [order.run for order in orders]
+    agent, dtype = learner.agent(), DTYPES[learner.precision]
+    agent.bind(runs, learner.task.env_class.spaces, dtype)
+    sources = [Source(order.folder) for order in orders]
+    weights = [source.weights() for source in sources]
+    for name, tensor in agent.q.state_dict().items():
+        tensor.copy_(torch.stack([of_run[f"q.{name}"] for of_run in weights]))
+
+    copies = max(1, size // _LEAST_STEPS_PER_ENV)
+    greedy = TensorDictModule(
+        lambda observation: agent.q(observation).argmax(-1), ["observation"], ["action"]
+    )
+    env = make_env(runs, "dataset", copies, dtype)
+    played = RunCollector(env, greedy, steps=-(-size // copies)).next().flatten(1, 2)
+    keys = stream_keys(runs, "shuffle")
+    for order, source, of_run, key in zip(orders, sources, played, keys, strict=True):
+        if size in order.missing_sizes():
+            shuffled = of_run[permutation(key, len(of_run))[:size]]
+            source.write_dataset(Transitions.from_tensordict(shuffled))

@@ -1,0 +1,118 @@
+"""Training a batch of trials and storing its results."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from lightning import Callback
+
+from lit_ertransfer.config import trainer
+from lit_ertransfer.config.experiment import Execution
+from lit_ertransfer.config.trials import TransferRecipe, Trial
+from lit_ertransfer.data.module import TransitionDataModule
+from lit_ertransfer.files import atomic, write_text
+from lit_ertransfer.report.csv_files import guarded
+from lit_ertransfer.report.curves import CLOCK_COLUMNS, tidy, write_curves
+from lit_ertransfer.storage.agents import write_agents
+from lit_ertransfer.storage.sources import Source
+from lit_ertransfer.training.batch import fit_batch
+from lit_ertransfer.training.checkpointing import CHECKPOINT
+from lit_ertransfer.training.evaluation import Evaluate
+from lit_ertransfer.training.provenance import provenance
+from lit_ertransfer.transfer.buffer import LoadBuffer
+from lit_ertransfer.transfer.head import ResetHead
+from lit_ertransfer.transfer.weights import LoadWeights
+
+CURVES, EPISODES, PROVENANCE = "curves.csv", "episodes.csv", "provenance.json"
+
+
+def train_trials(
+    trials: Sequence[Trial],
+    execution: Execution,
+    folder: Path,
+    identity: Mapping[str, Any],
+    *,
+    watchers: Sequence[Callback] = (),
+    logger: Any = False,
+    resume_from: Path | None = None,
+) -> pd.DataFrame:
+    """Train trials that can share a batch, whose sources exist, and return their curves."""
+    target, labels = trials[0].target, [trial.label() for trial in trials]
+    # In a study, one batch holds the same method with several sources.
+    several = len({label["transfer_setup"] for label in labels} - {""}) > 1
+    groups = [label["variant"] + (f" {label['transfer_setup']}" * several) for label in labels]
+    recipes = {group: trial.transfer for group, trial in zip(groups, trials, strict=True)}
+    transfers = [
+        callback
+        for group, recipe in recipes.items()
+        if recipe is not None
+        for callback in _transfer_callbacks(recipe, group)
+    ]
+    evaluate = Evaluate(str(target.evaluate_every), target.evaluation_episodes)
+    options = trainer.instantiate(execution.trainer)
+    if options.get("logger", True) is True:
+        options["logger"] = logger
+    agent, data = fit_batch(
+        target.learner,
+        [
+            trial.target.learner.run(trial.seed, group, role="target")
+            for trial, group in zip(trials, groups, strict=True)
+        ],
+        target.budget,
+        execution,
+        callbacks=[*transfers, evaluate, *watchers],
+        options=options,
+        checkpoint=folder / CHECKPOINT,
+        identity=identity,
+        resume_from=resume_from,
+    )
+
+    write_agents(folder, agent, labels)
+    write_text(folder / PROVENANCE, json.dumps(provenance(data, execution), indent=2) + "\n")
+    episodes = guarded(pd.DataFrame(labels)).join(
+        data.stream.episodes.table().set_index("run"), how="inner"
+    )
+    with atomic(folder / EPISODES) as draft:
+        episodes.to_csv(draft, index=False, lineterminator="\n")
+    curves = _curves(trials, evaluate.curves(), data)
+    write_curves(curves, folder / CURVES)
+    return curves
+
+
+def _transfer_callbacks(recipe: TransferRecipe, variant: str) -> list[Callback]:
+    callbacks: list[Callback] = []
+    if recipe.loads_buffer:
+        callbacks.append(LoadBuffer(recipe.source.path, variant, recipe.transitions))
+    if recipe.loads_weights:
+        callbacks.append(LoadWeights(recipe.source.path, variant, recipe.copy_v))
+        if not recipe.keep_head:
+            callbacks.append(ResetHead(variant))
+    return callbacks
+
+
+def _curves(
+    trials: Sequence[Trial], scores: pd.DataFrame, data: TransitionDataModule
+) -> pd.DataFrame:
+    budget, every = data.budget, trials[0].target.evaluate_every
+    # The last point of an earlier, lower budget is not a point of this one.
+    clock = scores[CLOCK_COLUMNS[budget.unit]]
+    scores = scores[(clock % every.count == 0) | (clock == budget.count)]
+    runs = []
+    endings = zip(data.stream.diverged.tolist(), data.stream.finished.tolist(), strict=True)
+    for trial, (diverged, finished) in zip(trials, endings, strict=True):
+        scale = trial.target.learner.task.scale
+        run = {
+            **trial.label(),
+            "clock": budget.unit,
+            "floor": scale.floor,
+            "threshold": scale.threshold,
+            "status": "diverged" if diverged else "complete" if finished else "stopped",
+        }
+        if trial.transfer:
+            manifest = Source.find(trial.transfer.source.path, trial.seed).manifest
+            run["source_steps"] = manifest["cost"]["steps"]
+            run["source_solved"] = str(manifest["solved"])
+        runs.append(run)
+    return tidy(pd.DataFrame(runs).join(scores.set_index("run"), how="inner"))

@@ -1,0 +1,1 @@
+"""Lightning callbacks that carry experience or weights from a source into target runs."""

@@ -1,0 +1,64 @@
+"""What every transfer callback does: act once, on its own runs, and say what it did."""
+
+import logging
+from collections.abc import Collection
+from typing import cast
+
+import torch
+from lightning import Callback, LightningModule, Trainer
+from torch import Tensor
+
+from lit_ertransfer.agents.base import Agent
+from lit_ertransfer.data.module import TransitionDataModule, data_of
+from lit_ertransfer.errors import UserError, unknown_name
+from lit_ertransfer.runs.spaces import Spaces
+
+log = logging.getLogger(__name__)
+
+
+class Transfer(Callback):
+    """A change to some runs before their first step.
+
+    Args:
+        variant: The label, or labels, of the runs to change. The default is all runs.
+    """
+
+    def __init__(self, variant: str | Collection[str] | None = None) -> None:
+        self.variants = [variant] if isinstance(variant, str) else variant
+
+    def apply(self, agent: Agent, data: TransitionDataModule, rows: Tensor) -> str:
+        """Change the runs at `rows` in place, and return a phrase that says what was done."""
+        raise NotImplementedError
+
+    def rows(self, data: TransitionDataModule) -> list[int]:
+        labels = [run.variant for run in data.runs]
+        for variant in self.variants or ():
+            if variant not in labels:
+                raise unknown_name("variant", variant, dict.fromkeys(labels))
+        chosen = set(labels if self.variants is None else self.variants)
+        return [row for row, label in enumerate(labels) if label in chosen]
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        agent, data = cast(Agent, pl_module), data_of(trainer)
+        if data.stream.steps_played:  # a resumed fit already holds the transfer
+            return
+        rows = torch.tensor(self.rows(data), device=data.device)
+        with torch.no_grad():
+            done = self.apply(agent, data, rows)
+            agent.sync_targets(rows)
+        log.info("Transfer (%s): %s.", ", ".join(self.variants or ["all runs"]), done)
+
+
+def check_spaces(source_name: str, source: Spaces, target_name: str, target: Spaces) -> None:
+    if source != target:
+        raise UserError(
+            f"The source {source_name} has {source}, but the target {target_name} has {target}. "
+            "Choose tasks with the same spaces."
+        )
+
+
+def one_for_each(count: int, rows: Tensor, what: str) -> list[int]:
+    """Which of `count` given items each chosen run gets: the only one, or its own."""
+    if count not in (1, len(rows)):
+        raise UserError(f"Got {what} of {count} runs for {len(rows)} runs. Give one, or one each.")
+    return [at % count for at in range(len(rows))]

@@ -1,0 +1,77 @@
+"""Buffer transfer: the target starts with the source's experience in its replay buffer."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import torch
+from tensordict import TensorDictBase
+from torch import Tensor
+
+from lit_ertransfer.agents.base import Agent
+from lit_ertransfer.checks import require
+from lit_ertransfer.data.module import TransitionDataModule
+from lit_ertransfer.errors import UserError
+from lit_ertransfer.replay.transitions import TRANSFERRED, Transitions
+from lit_ertransfer.storage.sources import Source
+from lit_ertransfer.transfer.base import Transfer, check_spaces, one_for_each
+
+
+class LoadBuffer(Transfer):
+    """Fills the replay buffer. The source's transitions leave it first, as the oldest.
+
+    Args:
+        source: The folder of a stored source, or transitions with TorchRL's standard keys:
+            `[time]` for all chosen runs, or `[runs, time]`.
+        variant: The label, or labels, of the runs to change. The default is all runs.
+        transitions: How many to take. The default is all.
+    """
+
+    def __init__(
+        self,
+        source: Path | str | TensorDictBase,
+        variant: str | Collection[str] | None = None,
+        transitions: int | None = None,
+    ) -> None:
+        super().__init__(variant)
+        if transitions is not None:
+            require("transitions", transitions, at_least=1)
+        self.source, self.count = source, transitions
+
+    def apply(self, agent: Agent, data: TransitionDataModule, rows: Tensor) -> str:
+        offered = 0
+        for row, transitions in zip(rows.tolist(), self._datasets(data, rows), strict=True):
+            origin = torch.full_like(transitions.action, TRANSFERRED)
+            data.buffer.storage.append_many(row, transitions._replace(origin=origin))
+            offered = max(offered, len(origin))
+        done = f"loaded {min(offered, data.buffer_size):,} source transitions into each buffer"
+        if offered > data.buffer_size:
+            done += f", and left out {offered - data.buffer_size:,} that did not fit"
+        return done
+
+    def _datasets(self, data: TransitionDataModule, rows: Tensor) -> Iterator[Transitions]:
+        """One at a time, so that loading needs little memory."""
+        if isinstance(self.source, TensorDictBase):
+            given = self.source.unsqueeze(0) if self.source.ndim == 1 else self.source
+            if given.ndim != 2 or given.shape[1] < (self.count or 1):
+                wanted = f"[time] or [runs, time], with at least {self.count or 1:,} in time"
+                raise UserError(f"The transitions have shape {list(given.shape)}. Give {wanted}.")
+            for at in one_for_each(len(given), rows, "transitions"):
+                yield _checked(Transitions.from_tensordict(given[at, : self.count]), data)
+            return
+        for row in rows.tolist():
+            run = data.runs[row]
+            source = Source.find(self.source, run.seed)
+            check_spaces(source.manifest["env"], source.spaces, run.env, data.spaces)
+            yield source.transitions(self.count)
+
+
+def _checked(transitions: Transitions, data: TransitionDataModule) -> Transitions:
+    action, shape = transitions.action, tuple(transitions.observation.shape[1:])
+    are_indices = action.ndim == 1 and 0 <= action.min() <= action.max() < data.spaces.actions
+    if shape != data.spaces.observation_shape or not are_indices:
+        raise UserError(
+            f"The transitions have observations of shape {shape} and actions of shape "
+            f"{tuple(action.shape[1:])} up to {action.max()}, but {data.task.name} has "
+            f"{data.spaces}. Give its observations, and actions as indices from 0."
+        )
+    return transitions

@@ -1,0 +1,83 @@
+"""Model transfer: the target starts with the source's weights."""
+
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+
+from torch import Tensor
+
+from lit_ertransfer.agents.base import Agent
+from lit_ertransfer.data.module import TransitionDataModule
+from lit_ertransfer.errors import UserError
+from lit_ertransfer.storage.sources import Source
+from lit_ertransfer.transfer.base import Transfer, check_spaces, one_for_each
+
+
+class LoadWeights(Transfer):
+    """Copies the Q-network, from an agent of any class. The optimiser starts fresh.
+
+    Args:
+        source: The folder of a stored source, or an agent's `state_dict`, with one run or with
+            one for each chosen run.
+        variant: The label, or labels, of the runs to change. The default is all runs.
+        copy_v: Copy the V-network as well.
+    """
+
+    def __init__(
+        self,
+        source: Path | str | Mapping[str, Tensor],
+        variant: str | Collection[str] | None = None,
+        copy_v: bool = False,
+    ) -> None:
+        super().__init__(variant)
+        self.source, self.copy_v = source, copy_v
+
+    def apply(self, agent: Agent, data: TransitionDataModule, rows: Tensor) -> str:
+        for row, weights in zip(rows.tolist(), self._weights(data, rows), strict=True):
+            for parameter, values in match_weights(weights, agent, self.copy_v):
+                parameter[row] = values
+        return "copied the source's Q-network" + (" and V-network" if self.copy_v else "")
+
+    def _weights(self, data: TransitionDataModule, rows: Tensor) -> Iterator[Mapping[str, Tensor]]:
+        if isinstance(self.source, Mapping):
+            if "q.head.weight" not in self.source:
+                raise UserError("This is not a trained agent's state_dict: it has no Q-network.")
+            for at in one_for_each(len(self.source["q.head.weight"]), rows, "weights"):
+                yield {name: all_runs[at] for name, all_runs in self.source.items()}
+            return
+        for row in rows.tolist():
+            run = data.runs[row]
+            source = Source.find(self.source, run.seed)
+            check_spaces(source.manifest["env"], source.spaces, run.env, data.spaces)
+            yield source.weights()
+
+
+def match_weights(
+    weights: Mapping[str, Tensor], agent: Agent, copy_v: bool
+) -> list[tuple[Tensor, Tensor]]:
+    """Pair the agent's parameters with one run's `weights`, or say why they do not fit."""
+    prefixes = ("q.", "v.") if copy_v else ("q.",)
+    offered = {name: values for name, values in weights.items() if name.startswith(prefixes)}
+    named = agent.named_parameters(remove_duplicate=False)
+    wanted = {name: parameter for name, parameter in named if name.startswith(prefixes)}
+    for side, names in (("source", offered), ("target", wanted)):
+        if copy_v and "v.head.weight" not in names:
+            raise UserError(f"copy_v is set, but the {side} agent has no V-network. Unset it.")
+    source_shapes = {name: tuple(values.shape) for name, values in offered.items()}
+    target_shapes = {name: tuple(parameter.shape[1:]) for name, parameter in wanted.items()}
+    if source_shapes != target_shapes:
+        raise UserError(
+            f"The source's layers {_layers(source_shapes)} differ from the target's "
+            f"{_layers(target_shapes)}. Give both the same hidden_sizes, or transfer the buffer."
+        )
+    first_names: dict[int, str] = {}
+    for name, parameter in wanted.items():
+        if not offered[first_names.setdefault(id(parameter), name)].equal(offered[name]):
+            raise UserError(
+                "copy_v is set, but the target's V shares its torso with Q and the source's "
+                "does not. Unset it."
+            )
+    return [(parameter, offered[name]) for name, parameter in wanted.items()]
+
+
+def _layers(shapes: Mapping[str, tuple[int, ...]]) -> list[tuple[int, ...]]:
+    return [shape for name, shape in shapes.items() if name.endswith("weight")]
