@@ -32,6 +32,7 @@ class Agent(LightningModule):
     """A value-based learner for every run of a batch at once."""
 
     q: Network
+    spaces: Spaces
 
     def __init__(
         self,

@@ -8,6 +8,7 @@ from lit_ertransfer.config.parser import ExperimentCLI, config_files
 from lit_ertransfer.hashing import digest
 from lit_ertransfer.report.summary import summarise
 from lit_ertransfer.training.experiment import run_experiment
+from lit_ertransfer.training.tracking import sweep_suffix
 
 _FILES = {
     "curves.csv": "every evaluation",
@@ -22,7 +23,8 @@ def main(arguments: Sequence[str]) -> int:
     settings = ExperimentCLI().read(arguments)
     experiment = resolve(settings)
     name = next((path.stem for path in config_files(arguments)), "fit")
-    out = Path(settings["out"] or f"runs/{name}-{digest(experiment.identity(), 8)}").expanduser()
+    default_out = f"runs/{name}-{digest(experiment.identity(), 8)}{sweep_suffix()}"
+    out = Path(settings["out"] or default_out).expanduser()
     resume_from = Path(settings["ckpt_path"]).expanduser() if settings["ckpt_path"] else None
 
     print(f"\n{summarise(*run_experiment(experiment, out, resume_from))}\n")

@@ -2,19 +2,22 @@
 
 import json
 from argparse import ArgumentError
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from jsonargparse import set_loader
+from jsonargparse import Namespace, set_loader
 from jsonargparse._loaders_dumpers import dumpers
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from ruamel.yaml import YAMLError
 
+from lit_ertransfer.agents import double_dqn, dqv2  # noqa: F401 (so that `--model DQV` is known)
 from lit_ertransfer.agents.base import Agent
 from lit_ertransfer.config import settings
 from lit_ertransfer.config.text import read_mapping, read_value
 from lit_ertransfer.errors import UserError
+
+BLOCKS = ("model", "data", "source", "transfer", "evaluation", "wandb", "trainer")
 
 set_loader("lit_ertransfer", read_value, exceptions=(YAMLError,))
 dumpers["lit_ertransfer"] = dumpers["yaml"]
@@ -67,15 +70,21 @@ class ExperimentCLI(LightningCLI):
         add("ckpt_path", str | None, None, "Go on from this checkpoint.")
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        self.config = {"seed_everything": False}
+        self.config = Namespace(seed_everything=False)
 
     def instantiate_classes(self) -> None:
         pass
 
     def read(self, arguments: Sequence[str]) -> dict[str, Any]:
         """Every setting, as plain data. The trainer block holds only what differs from default."""
+        return self._parse(list(_inline_files(arguments)))
+
+    def read_settings(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        return self._parse([_as_argument(settings)])
+
+    def _parse(self, arguments: list[str]) -> dict[str, Any]:
         try:
-            config = self.parser.parse_args(list(_inline_files(arguments)))
+            config = self.parser.parse_args(arguments)
         except ArgumentError as error:
             raise UserError(str(error)) from error
         values = json.loads(self.parser.dump(config, format="json", skip_unset=False))
@@ -103,7 +112,8 @@ def _split(arguments: Sequence[str]) -> Iterator[tuple[bool, str]]:
 def _inline_files(arguments: Sequence[str]) -> Iterator[str]:
     """We read files ourselves, for one message about each fault that a file can have."""
     for is_config, text in _split(arguments):
-        if is_config:
-            yield "--config=" + json.dumps(read_mapping(Path(text)), default=str)
-        else:
-            yield text
+        yield _as_argument(read_mapping(Path(text))) if is_config else text
+
+
+def _as_argument(settings: Mapping[str, Any]) -> str:
+    return "--config=" + json.dumps(settings, default=str, ensure_ascii=False)

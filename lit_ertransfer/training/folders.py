@@ -40,11 +40,11 @@ def earlier_record(out: Path, kind: str) -> dict[str, Any] | None:
 
 
 @contextmanager
-def exclusive(out: Path) -> Iterator[None]:
+def exclusive(out: Path, *, wait: bool = False) -> Iterator[None]:
     out.mkdir(parents=True, exist_ok=True)
     lock = FileLock(out / ".lock")
     try:
-        lock.acquire(blocking=False)
+        lock.acquire(blocking=wait)
     except Timeout:
         raise UserError(
             f"Another process is working in {out}. Wait for it, or choose another --out."

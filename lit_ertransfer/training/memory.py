@@ -15,10 +15,14 @@ _COPIES_OF_WEIGHTS = 10
 _COPIES_OF_ACTIVATIONS = 4
 
 
+def layer_sizes(learner: Learner) -> list[int]:
+    spaces = learner.task.env_class.spaces
+    return [*spaces.observation_shape, *learner.agent().settings["hidden_sizes"], spaces.actions]
+
+
 def bytes_per_run(learner: Learner) -> int:
     """An estimate from the settings alone, since building a huge network would be the harm."""
-    spaces = learner.task.env_class.spaces
-    sizes = [*spaces.observation_shape, *learner.agent().settings["hidden_sizes"], spaces.actions]
+    spaces, sizes = learner.task.env_class.spaces, layer_sizes(learner)
     weights = sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
     working = _COPIES_OF_WEIGHTS * weights + _COPIES_OF_ACTIVATIONS * learner.batch_size * sum(
         sizes

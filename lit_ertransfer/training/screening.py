@@ -42,6 +42,7 @@ class ScreenSources(Evaluate):
                 halted[run] = score >= self._threshold(run)
             if run not in self.best or score > self.best[run]["score"]:
                 self.best[run] = {"score": score, "snapshot": list(snapshot)}
+        self.latest.update({run: best["score"] for run, best in self.best.items() if halted[run]})
 
     def outcome(self, run: int) -> tuple[dict[str, Any], dict[str, Tensor]]:
         """What the manifest says of a run, and its chosen weights."""

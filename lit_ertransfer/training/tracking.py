@@ -1,6 +1,5 @@
 """Logging a fit to Weights & Biases."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,11 @@ import pandas as pd
 from lightning import Callback
 
 from lit_ertransfer.config.experiment import Experiment
+
+
+def sweep_suffix() -> str:
+    """What sets the default `out` of a sweep's run apart from that of its other runs."""
+    return ""
 
 
 class Tracker:
