@@ -1,4 +1,4 @@
-"""Export the area-ratio tables of result folders as CSV, Markdown and LaTeX."""
+"""Export the area-ratio tables of result folders or W&B runs as CSV, Markdown and LaTeX."""
 
 import argparse
 import sys
@@ -8,19 +8,29 @@ from lit_ertransfer.errors import UserError
 from lit_ertransfer.report.arms import SCRATCH
 from lit_ertransfer.report.build import write_tables
 from lit_ertransfer.report.curves import curve_files, read_curves
+from lit_ertransfer.report.escaping import file_stem
 from lit_ertransfer.report.summary import summarise
+from lit_ertransfer.report.wandb_curves import download_curves
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("paths", nargs="+", type=Path, metavar="DIR", help="or a curves file")
-    parser.add_argument("--out", type=Path, help="where to write (default: the first DIR)")
-    parser.add_argument("--floor", type=float, help="the lowest return of tasks that lack one")
-    parser.add_argument("--baseline", default=SCRATCH, help="the variant to compare with")
+    add = parser.add_argument
+    add("paths", nargs="*", type=Path, metavar="DIR", help="or a curves file")
+    add("--wandb", metavar="ENTITY/PROJECT[/SWEEP]", help="read the curves stored with these runs")
+    add("--out", type=Path, help="where to write (default: the first DIR, or runs/wandb-<name>)")
+    add("--floor", type=float, help="the lowest return of tasks that lack one")
+    add("--baseline", default=SCRATCH, help="the variant to compare with")
     args = parser.parse_args()
-    out = args.out or curve_files(args.paths)[0].parent
-    comparisons = write_tables(args.paths, out, args.floor, args.baseline)
-    print(summarise(read_curves(args.paths, args.floor), comparisons))
+    paths = curve_files(args.paths) if args.paths or not args.wandb else []
+    out = args.out or (paths[0].parent if paths else Path("runs", f"wandb-{file_stem(args.wandb)}"))
+    if args.wandb:
+        download = download_curves(args.wandb, out)
+        paths += download.files
+        for run in download.runs_without_curves:
+            print(f"Left out, as it has no curves: {run}")
+    comparisons = write_tables(paths, out, args.floor, args.baseline)
+    print(summarise(read_curves(paths, args.floor), comparisons))
     print(f"Wrote area_ratios.csv, tables.md, tables.tex and tables/ in {out}")
 
 

@@ -1,0 +1,119 @@
+"""Whether runs go to the W&B server or to disk, and starting them there."""
+
+import logging
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from lit_ertransfer.config.experiment import Experiment
+from lit_ertransfer.errors import UserError
+from lit_ertransfer.report.wandb_session import cause_of, login_problem, wandb_session
+
+log = logging.getLogger(__name__)
+
+PROJECT = "lit-ertransfer"
+_LEAN = {"console": "off", "symlink": False, "x_save_requirements": False}
+# The system monitor would ask a cloud's metadata service about the machine.
+_NO_NETWORK = {"x_disable_stats": True, "x_disable_meta": True, "x_disable_machine_info": True}
+
+
+def wanted_mode(experiment: Experiment) -> str:
+    if experiment.execution.trainer.get("logger", True) is not True:
+        return "disabled"
+    mode = experiment.wandb.mode
+    return os.environ.get("WANDB_MODE", mode) if mode == "auto" else mode
+
+
+class Connection:
+    """Once the server has failed, later runs stay offline, so that it is waited for only once."""
+
+    def __init__(self, out: Path, defaults: Any, mode: str) -> None:
+        self.out, self.defaults = out, defaults
+        self.online = defaults.mode not in ("offline", "dryrun")
+        self.why_offline = ""
+        if self.online and (problem := login_problem()):
+            if mode != "auto":
+                raise UserError(
+                    f"W&B is set to be online, but {problem}. "
+                    "Run `wandb login`, or set wandb.mode to offline."
+                )
+            self.go_offline(problem)
+
+    def go_offline(self, why: str) -> None:
+        self.online, self.why_offline = False, why
+
+    def place(self, experiment: Experiment, run_id: str, name: str, group: str | None) -> Any:
+        """A run's names: from our settings, else from W&B's own, else the ones given here."""
+        import wandb
+
+        ours, theirs = experiment.wandb, self.defaults
+        if theirs.sweep_id:
+            names = {"entity": theirs.entity, "project": theirs.project}
+        else:
+            names = {
+                "entity": ours.entity or theirs.entity,
+                "project": ours.project or theirs.project or PROJECT,
+            }
+        try:
+            return wandb.Settings(
+                **names,
+                run_id=run_id,
+                run_name=theirs.run_name or name,
+                run_group=ours.group or theirs.run_group or group,
+            )
+        except wandb.Error as error:
+            raise UserError(f"{cause_of(error)}. Choose another wandb.project.") from error
+
+    def start(self, place: Any, config: dict[str, Any]) -> Any:
+        """The W&B run, or None if not even an offline one can start."""
+        import wandb
+
+        def init(**settings: Any) -> Any:
+            named = {name: getattr(place, name) for name in place.model_fields_set}
+            settings = {**named, **_LEAN, **settings}
+            return wandb.init(dir=self.out, config=config, resume="allow", settings=settings)
+
+        if self.online:
+            try:
+                return init(finish_timeout_raises=True)
+            except Exception as error:
+                self.go_offline(f"the server failed ({cause_of(error)})")
+        try:
+            return init(mode="offline", **_NO_NETWORK)
+        except Exception as error:
+            self.note_fault(cause_of(error))
+            return None
+
+    def announce(self, url: str) -> None:
+        """Say where the runs went."""
+        if not self.online:
+            why = self.why_offline and f", as {self.why_offline}"
+            log.info("W&B: offline%s. To upload: wandb sync %s", why, self._folder)
+        else:
+            log.info("W&B: %s", url)
+
+    def note_fault(self, cause: str) -> None:
+        log.warning(
+            "W&B did not get everything (%s). The results in %s are not affected. "
+            "To upload what was logged: wandb sync --include-online %s",
+            *(cause, self.out, self._folder),
+        )
+        if self.online:
+            self.go_offline("the server failed")
+
+    @property
+    def _folder(self) -> str:
+        return shlex.quote((self.out / "wandb").as_posix())
+
+
+@contextmanager
+def connect(out: Path, mode: str) -> Iterator[Connection | None]:
+    """None if W&B is disabled, which then is not even imported."""
+    if mode == "disabled":
+        yield None
+        return
+    with wandb_session(out, None if mode == "auto" else mode) as defaults:
+        yield None if defaults.mode == "disabled" else Connection(out, defaults, mode)

@@ -1,0 +1,59 @@
+"""Results in the shapes that W&B shows."""
+
+import math
+import re
+from typing import Any
+
+import pandas as pd
+
+from lit_ertransfer.config.experiment import Experiment
+from lit_ertransfer.report import metrics
+from lit_ertransfer.report.arms import find_arms
+from lit_ertransfer.report.runs import grouped
+from lit_ertransfer.storage.sources import MANIFEST, WEIGHTS, Source
+
+
+def mean_scores(curves: pd.DataFrame, clock: str) -> pd.DataFrame:
+    """A column for each variant: its mean over seeds, at the points that all of them have.
+
+    As in the report, a run that diverged scores the floor from then on.
+    """
+    scores = curves.pivot_table("score", clock, ["variant", "seed"]).astype(float)
+    if "status" in curves:
+        diverged = curves[curves["status"] == "diverged"]
+        scores = scores.fillna(diverged.groupby(["variant", "seed"])["floor"].first())
+    variants = scores.columns.unique("variant")
+    return pd.DataFrame({name: scores[name].mean(axis=1, skipna=False) for name in variants})
+
+
+def summary_of(curves: pd.DataFrame, comparisons: pd.DataFrame) -> dict[str, float]:
+    """`area_ratio` is the mean over the methods. What has no value is left out."""
+    summary = {"diverged": len(curves[curves["status"] == "diverged"].groupby(["variant", "seed"]))}
+    # Runs that were stopped early can end at different points, and then have no common mean.
+    for variant, arms in grouped(find_arms(curves), lambda arm: arm.first.variant).items():
+        if len(arms) == 1:
+            summary[f"mean_score/{variant}"] = arms[0].scores.mean()
+            summary[f"final_score/{variant}"] = metrics.final_scores(arms[0]).mean()
+    whole = comparisons[comparisons["seeds"] == curves["seed"].nunique()]
+    for row in whole.to_dict("records"):
+        summary[f"area_ratio/{row['variant']}"] = row["area_ratio"]
+        for bound in ("low", "high"):
+            summary[f"area_ratio_{bound}/{row['variant']}"] = row[bound]
+    summary["area_ratio"] = whole["area_ratio"].astype(float).mean()
+    return {name: float(value) for name, value in summary.items() if math.isfinite(value)}
+
+
+def source_artifact(experiment: Experiment) -> Any:
+    """The files that the fit read, laid out so that a download serves as `source.path`."""
+    import wandb
+
+    recipe = experiment.transfers[0]
+    path = recipe.source.path
+    artifact = wandb.Artifact(re.sub(r"[^\w.-]", "-", path.name, flags=re.ASCII)[:128], "source")
+    for source in {s.folder: s for s in (Source.find(path, n) for n in experiment.seeds)}.values():
+        files = [source.folder / MANIFEST, source.folder / WEIGHTS]
+        if any(transfer.loads_buffer for transfer in experiment.transfers):
+            files.append(source.dataset_for(recipe.transitions))
+        for file in files:
+            artifact.add_file(str(file), file.relative_to(path).as_posix())
+    return artifact
