@@ -1,6 +1,7 @@
 """What all agents share. A subclass adds its networks and its temporal-difference errors."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any, Literal
 
@@ -17,7 +18,7 @@ from lit_ertransfer.errors import UserError, unknown_name
 from lit_ertransfer.networks.adam import RunAdam, clip
 from lit_ertransfer.networks.layers import Network, perceptron
 from lit_ertransfer.replay.transitions import Transitions
-from lit_ertransfer.runs.axis import run_state
+from lit_ertransfer.runs.axis import check_run_axis, run_state
 from lit_ertransfer.runs.clock import Clock
 from lit_ertransfer.runs.compiled import Compiled, Step
 from lit_ertransfer.runs.duration import Duration
@@ -128,10 +129,10 @@ class Agent(LightningModule):
     def bind(self, runs: Sequence[Run], spaces: Spaces, dtype: torch.dtype = torch.float32) -> None:
         """Create the state of these runs. The DataModule calls this before training."""
         if self.runs:
-            if (list(self.runs), self.spaces) != (list(runs), spaces):
+            if (list(self.runs), self.spaces, self.dtype) != (list(runs), spaces, dtype):
                 raise UserError(
-                    "This agent already holds other runs. Make a new agent, and carry weights "
-                    "over with LoadWeights(agent.state_dict())."
+                    "This agent already holds other runs, or has another precision. Make a new "
+                    "agent, and carry weights over with LoadWeights(agent.state_dict())."
                 )
             return
         for run in runs:
@@ -180,6 +181,11 @@ class Agent(LightningModule):
     def losses(self, batch: Transitions) -> Tensor:
         """Each run's mean loss."""
         errors = torch.stack(list(self.td_errors(batch)))
+        if errors.shape[1:] != batch.reward.shape:  # a stray broadcast would learn nonsense
+            raise UserError(
+                f"{type(self).__name__}.td_errors must return a list of [runs, batch, 1] tensors. "
+                "Check for a missing keepdim=True."
+            )
         if self.settings["loss"] == "huber":
             penalties = torch.where(errors.abs() < 1, errors.square() / 2, errors.abs() - 0.5)
         else:
@@ -196,20 +202,26 @@ class Agent(LightningModule):
         return losses.detach()
 
     def sync_targets(self, rows: Tensor) -> None:
-        for online, target in self._target_pairs:
-            for fresh, stale in zip(online.parameters(), target.parameters(), strict=True):
-                stale.index_copy_(0, rows, fresh.detach().index_select(0, rows))
+        for fresh, stale in self._synced:
+            stale.index_copy_(0, rows, fresh.detach().index_select(0, rows))
 
     # Lightning's hooks.
 
     def configure_optimizers(self) -> RunAdam:
+        check_run_axis(self, len(self.runs))
+        self._synced = [
+            pair
+            for online, target in self._target_pairs
+            for pair in zip(run_state(online), run_state(target), strict=True)
+        ]
         trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        self.optimizer = RunAdam(trained, torch.tensor(self.per_run("lr"), dtype=torch.float64))
-        return self.optimizer
+        optimizer = RunAdam(trained, torch.tensor(self.per_run("lr"), dtype=torch.float64))
+        if hasattr(self, "optimizer"):  # a second fit goes on
+            optimizer.load_state_dict(self.optimizer.state_dict())
+        self.optimizer: RunAdam = optimizer
+        return optimizer
 
     def on_train_start(self) -> None:
-        # Moments of dead units decay into denormals, which are many times slower.
-        torch.set_flush_denormal(True)
         intervals = [[Duration.parse(every)] for every in self.per_run("target_sync")]
         self.clock.set_alarm("target sync", intervals, self.sync_targets)
         data = self.trainer.datamodule  # type: ignore[attr-defined]
@@ -222,11 +234,18 @@ class Agent(LightningModule):
     def training_step(self, stretch: Iterable[tuple[Tensor, ...]]) -> None:
         """Learn from each minibatch of a stretch of env steps, as it is played."""
         losses = None
-        with torch.no_grad():
+        with torch.no_grad(), _denormals_flushed():
             for minibatch in stretch:
                 (losses,) = self._learn(*minibatch)
         if losses is not None:
             self.log("loss", losses.nanmean(), batch_size=1)
 
-    def on_train_end(self) -> None:
+
+@contextmanager
+def _denormals_flushed() -> Iterator[None]:
+    """Moments of dead units decay into denormals, which are many times slower."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
         torch.set_flush_denormal(False)

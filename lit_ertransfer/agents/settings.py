@@ -5,6 +5,7 @@ from typing import Any
 
 from lit_ertransfer.checks import require
 from lit_ertransfer.errors import unknown_name
+from lit_ertransfer.runs.counts import require_count
 from lit_ertransfer.runs.duration import Duration
 
 LOSSES = ("mse", "huber")
@@ -15,7 +16,7 @@ def check_settings(settings: Mapping[str, Any]) -> None:
         require(f"model.{name}", settings[name], **bounds)
 
     for width in settings["hidden_sizes"]:
-        require("A width in model.hidden_sizes", width, at_least=1)
+        require_count("A width in model.hidden_sizes", width)
     check("lr", above=0)
     check("gamma", at_least=0, at_most=1)
     if settings["loss"] not in LOSSES:
@@ -30,6 +31,5 @@ def check_settings(settings: Mapping[str, Any]) -> None:
         Duration.parse(settings["epsilon_decay"], "model.epsilon_decay")
     else:
         check("epsilon_decay", above=0, at_most=1)
-    check("learning_starts", at_least=0)
-    check("steps_per_update", at_least=1)
-    check("updates_per_step", at_least=1)
+    for name, least in (("learning_starts", 0), ("steps_per_update", 1), ("updates_per_step", 1)):
+        require_count(f"model.{name}", settings[name], least)

@@ -4,31 +4,31 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, cast
 
-import torch
 from lightning import LightningDataModule, Trainer
 
-from lit_ertransfer.agents.base import Agent
-from lit_ertransfer.checks import require
+from lit_ertransfer.agents.base import PER_RUN_SETTINGS, Agent
 from lit_ertransfer.data.collector import RunCollector
 from lit_ertransfer.data.loader import Stretch, StretchLoader
 from lit_ertransfer.data.stream import Stream
+from lit_ertransfer.data.trainer_options import DTYPES, refuse_unsupported
 from lit_ertransfer.envs.tasks import Task, find_task, make_env
 from lit_ertransfer.errors import UserError
+from lit_ertransfer.hashing import digest
 from lit_ertransfer.replay.buffer import RunReplayBuffer
 from lit_ertransfer.runs.compiled import compiler_present
+from lit_ertransfer.runs.counts import require_count
 from lit_ertransfer.runs.duration import Duration
-from lit_ertransfer.runs.run import SCRATCH, Run, seed_list
+from lit_ertransfer.runs.run import SCRATCH, Run, seed_list, variant_list
 
 log = logging.getLogger(__name__)
 
-DTYPES = {"32-true": torch.float32, "64-true": torch.float64}
 # Around here, eager steps lose as much time as a cold compile takes.
 STEPS_THAT_REPAY_COMPILING = 15_000
 
 
 def check_replay(buffer_size: int, batch_size: int, block: str = "data") -> None:
-    require(f"{block}.buffer_size", buffer_size, at_least=1, at_most=2**31)
-    require(f"{block}.batch_size", batch_size, at_least=1)
+    require_count(f"{block}.buffer_size", buffer_size, at_most=2**31)
+    require_count(f"{block}.batch_size", batch_size)
     if batch_size > buffer_size:
         raise UserError(
             f"{block}.batch_size ({batch_size:,}) is larger than {block}.buffer_size "
@@ -45,9 +45,11 @@ def will_compile(choice: bool | str, steps: int) -> bool:
     """`auto` follows from the settings alone, so that the same command rounds the same way."""
     if choice == "auto":
         return steps >= STEPS_THAT_REPAY_COMPILING and compiler_present()
+    if not isinstance(choice, bool):
+        raise UserError(f"compile is {choice!r}. Give True, False or 'auto'.")
     if choice and not compiler_present():
         raise UserError("compile is true, but there is no C++ compiler. Install one or use auto.")
-    return bool(choice)
+    return choice
 
 
 class TransitionDataModule(LightningDataModule):
@@ -68,7 +70,7 @@ class TransitionDataModule(LightningDataModule):
         self,
         env: str | Sequence[Run],
         seeds: int | Sequence[int] = 1,
-        variants: Sequence[str] = (SCRATCH,),
+        variants: str | Sequence[str] = (SCRATCH,),
         physics: Mapping[str, float] | None = None,
         budget: str | None = None,
         buffer_size: int = 10_000,
@@ -78,33 +80,40 @@ class TransitionDataModule(LightningDataModule):
         super().__init__()
         check_replay(buffer_size, batch_size)
         if isinstance(env, str):
-            name, seeds = find_task(env).name, seed_list(seeds)
-            env = [Run(name, seed, label, physics or {}) for label in variants for seed in seeds]
+            name, seeds, labels = find_task(env).name, seed_list(seeds), variant_list(variants)
+            env = [Run(name, seed, label, physics or {}) for label in labels for seed in seeds]
         elif (seeds, variants, physics) != (1, (SCRATCH,), None):
             raise UserError("A list of runs has its own seeds, variants and physics. Omit those.")
         self.runs = list(env)
+        require_count("The number of runs", len(self.runs))
         self.task = find_task(self.runs[0].env)
         self.spaces = self.task.env_class.spaces
-        self.budget = Duration.parse(budget or self.task.budget, "budget")
+        self.budget = Duration.parse(self.task.budget if budget is None else budget, "budget")
         self.buffer_size, self.batch_size = buffer_size, batch_size
         self.compiles = will_compile(compile, expected_steps(self.task, self.budget))
 
+    @property
+    def trainer(self) -> Trainer | None:
+        return self._trainer
+
+    @trainer.setter
+    def trainer(self, trainer: Trainer | None) -> None:
+        """By `setup`, Lightning has started its processes and put in a limit of 1,000 epochs."""
+        self._trainer = trainer
+        if trainer is not None:
+            refuse_unsupported(trainer)
+            if trainer.max_epochs is None:
+                trainer.fit_loop.max_epochs = -1
+
     def setup(self, stage: str) -> None:
         trainer = cast(Trainer, self.trainer)
-        if trainer.precision not in DTYPES:
-            raise UserError(
-                f"trainer.precision {trainer.precision} is not supported. Use 32 or 64."
-            )
-        if trainer.world_size > 1:
-            raise UserError("One fit uses one device. Set trainer.devices to 1.")
-        if trainer.max_epochs is None:
-            trainer.fit_loop.max_epochs = -1  # the budget ends training, not Lightning's default
         self.dtype, self.device = DTYPES[trainer.precision], trainer.strategy.root_device
 
         agent = cast(Agent, trainer.lightning_module)
         agent.bind(self.runs, self.spaces, self.dtype)
         agent.clock.clear_alarms()
-        if hasattr(self, "stream") and self.stream.agent is agent:
+        # Before the first step we begin anew, so that a fit tried again gets its transfer once.
+        if hasattr(self, "stream") and self.stream.agent is agent and self.stream.steps_played:
             return
         if agent.clock.steps.any():
             raise UserError(
@@ -131,10 +140,34 @@ class TransitionDataModule(LightningDataModule):
         return StretchLoader(Stretch(self.stream, cast(Trainer, self.trainer), self.compiles))
 
     def state_dict(self) -> dict[str, Any]:
-        return self.stream.state_dict()
+        return {**self.stream.state_dict(), "settings": self._setting_digests()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        saved, now = state_dict["settings"], self._setting_digests()
+        if changed := [name for name in now if saved.get(name) != now[name]]:
+            raise UserError(
+                f"The checkpoint has other values for {', '.join(changed)}. Use the settings that "
+                "it was saved with, or carry only its weights over with LoadWeights."
+            )
         self.stream.load_state_dict(state_dict)
+
+    def _setting_digests(self) -> dict[str, str]:
+        """What a resumed fit must keep, since its restored state would override a change."""
+        agent = self.stream.agent
+        tasks = [(find_task(run.env), run.physics) for run in self.runs]
+        settings = {
+            **agent.settings,
+            **{name: agent.per_run(name) for name in PER_RUN_SETTINGS},
+            "agent": type(agent).__name__,
+            "env": [task.name for task, _ in tasks],
+            "physics": [task.complete_physics(changes) for task, changes in tasks],
+            "seeds": [f"{run.role}/{run.seed}" for run in self.runs],
+            "variants": [run.variant for run in self.runs],
+            "buffer_size": self.buffer_size,
+            "batch_size": self.batch_size,
+            "precision": str(self.dtype),
+        }
+        return {name: digest(value) for name, value in settings.items()}
 
 
 def data_of(trainer: Trainer) -> TransitionDataModule:

@@ -1,6 +1,7 @@
 """Adam (Kingma and Ba, 2015) and gradient clipping, for each run by itself."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -34,6 +35,12 @@ class RunAdam(torch.optim.Optimizer):
 
     def run_state(self) -> list[Tensor]:
         return [tensor for state in self.state.values() for tensor in state.values()]
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """In place. The stock method would leave the step counts on the CPU."""
+        for parameter, saved in zip(self.parameters, state_dict["state"].values(), strict=True):
+            for name, tensor in self.state[parameter].items():
+                tensor.copy_(saved[name])
 
     @torch.no_grad()
     def apply(self, gradients: Sequence[Tensor], learns: Tensor) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from tensordict import TensorDictBase
@@ -84,6 +84,10 @@ class RunWriter(_SavedByStateDict, Writer):
         pass
 
 
+def _is_key(index: Any) -> bool:
+    return isinstance(index[0] if isinstance(index, tuple) else index, str)
+
+
 class RunReplayBuffer(_SavedByStateDict, TensorDictReplayBuffer):
     """`extend` takes, and `sample` gives, TensorDicts shaped `[runs, time]`.
 
@@ -109,6 +113,35 @@ class RunReplayBuffer(_SavedByStateDict, TensorDictReplayBuffer):
             collate_fn=lambda batch: batch,
             dim_extend=0,
         )
+
+    def __getitem__(self, index: Any) -> Any:
+        # TorchRL indexes a pair within `self[:]`, which ends where the emptiest run does.
+        return self[:][index] if _is_key(index) else self.storage.get(index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if _is_key(index):
+            self.set_(index, value)
+        else:
+            self.storage.set(index, value)
+
+    # TorchRL's own three write into `self[:]`, which here is a copy.
+
+    def set_(self, *arguments: Any, **options: Any) -> Self:
+        return self._write_back(self[:].set_(*arguments, **options))
+
+    def set_at_(self, *arguments: Any, **options: Any) -> Self:
+        return self._write_back(self[:].set_at_(*arguments, **options))
+
+    def update_(self, *arguments: Any, **options: Any) -> Self:
+        return self._write_back(self[:].update_(*arguments, **options))
+
+    def _write_back(self, changed: TensorDictBase) -> Self:
+        self.storage.set(slice(None), changed)
+        return self
+
+    def _set_index_in_td(self, tensordict: TensorDictBase, index: Tensor) -> None:
+        # TorchRL's own fails when each run gets one transition.
+        tensordict.set("index", index.view(*tensordict.batch_size, 2))
 
     def draw(self, learns: Tensor) -> tuple[Tensor]:
         slots = self.sampler.slots(self.storage.sizes, self.batch_size, learns)

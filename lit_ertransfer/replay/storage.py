@@ -86,19 +86,24 @@ class PackedStorage(Storage):
         )
 
     def get(self, index: Any) -> TensorDict:
+        held, index = self._held(index)
+        return self.unpack(held[index].clone()).to_tensordict()
+
+    def set(self, cursor: Any, data: TensorDictBase, *, set_cursor: bool = True) -> None:
+        held, index = self._held(cursor)
+        held[index] = self._pack(Transitions.from_tensordict(data))
+
+    def _held(self, index: Any) -> tuple[Tensor, tuple[Any, Any]]:
         """Index by run, then by slot. Slices end at the last slot that all their runs filled."""
         runs, slots = index if isinstance(index, tuple) else (index, slice(None))
         sizes = self.sizes[runs]
         if isinstance(slots, Tensor) and isinstance(runs, Tensor):
             filled = int(sizes.max())
-            if (slots >= sizes).any():
+            if ((slots < 0) | (slots >= sizes)).any():
                 raise IndexError("Some of these slots hold no transition yet.")
         else:
             filled = int(sizes.min())
-        return self.unpack(self.rows[:, :filled][runs, slots].clone()).to_tensordict()
-
-    def set(self, cursor: Any, data: TensorDictBase, *, set_cursor: bool = True) -> None:
-        self.rows[cursor] = self._pack(Transitions.from_tensordict(data))
+        return self.rows[:, :filled], (runs, slots)
 
     def __len__(self) -> int:
         return int(self.sizes.sum())

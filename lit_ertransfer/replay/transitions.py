@@ -7,6 +7,14 @@ from tensordict import TensorDict, TensorDictBase
 from torch import Tensor
 
 OWN, TRANSFERRED = 0, 1
+# `done` cannot stand in for `terminated`, or time limits would not bootstrap.
+NEEDED_KEYS = (
+    "observation",
+    "action",
+    ("next", "observation"),
+    ("next", "reward"),
+    ("next", "terminated"),
+)
 
 
 class Transitions(NamedTuple):
@@ -22,15 +30,16 @@ class Transitions(NamedTuple):
 
     @classmethod
     def from_tensordict(cls, data: TensorDictBase) -> "Transitions":
-        after = data["next"]
-        terminated = after["terminated"]
+        after, column = data["next"], (*data.batch_size, 1)
+        terminated = after["terminated"].reshape(column).bool()
+        done = after.get("done", terminated).reshape(column).bool()
         return cls(
             observation=data["observation"],
             action=data["action"],
-            reward=after["reward"],
+            reward=after["reward"].reshape(column),
             next_observation=after["observation"],
             terminated=terminated,
-            truncated=after.get("truncated", after.get("done", terminated) & ~terminated),
+            truncated=after.get("truncated", done & ~terminated).reshape(column).bool(),
             origin=data.get("origin", torch.full_like(data["action"], OWN)),
         )
 

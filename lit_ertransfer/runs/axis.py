@@ -10,11 +10,24 @@ from contextlib import contextmanager
 
 from torch import Tensor, nn
 
+from lit_ertransfer.errors import UserError
+
 
 def run_state(*modules: nn.Module) -> list[Tensor]:
     """The modules' parameters and buffers, each once."""
     together = nn.ModuleList(modules)
     return [*together.parameters(), *together.buffers()]
+
+
+def check_run_axis(module: nn.Module, runs: int) -> None:
+    """Any other tensor would be shared between runs, and cut short when one is dropped."""
+    for name, tensor in (*module.named_parameters(), *module.named_buffers()):
+        if tensor.shape[:1] != (runs,):
+            raise UserError(
+                f"{type(module).__name__}.{name} has shape {list(tensor.shape)}, but its first "
+                f"axis must be the {runs} runs. Build layers with `self.network` or `RunLinear`, "
+                "and keep constants as plain attributes."
+            )
 
 
 def select_runs(state: Sequence[Tensor], index: Tensor) -> None:

@@ -51,10 +51,7 @@ class Compiled:
             try:
                 self._graph = self._compile(arguments)
             except RuntimeError as error:
-                cause = str(error).strip().splitlines()[0]
-                raise UserError(
-                    f"Compiling failed ({cause}). Run with `--compile false`."
-                ) from error
+                raise _failure(str(error).strip().splitlines()[0]) from error
         return self._graph(*self._state, *[tensor.contiguous() for tensor in arguments])
 
     def _compile(self, arguments: Sequence[Tensor]) -> Step:
@@ -64,7 +61,8 @@ class Compiled:
         from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
         held = len(self._state)
-        mode = FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True)
+        shapes = ShapeEnv()
+        mode = FakeTensorMode(shape_env=shapes, allow_non_fake_inputs=True)
         rows = self._rows + [_TRACED_RUNS] * len(arguments)
         inputs = [
             _stand_in(mode, tensor, count)
@@ -77,6 +75,9 @@ class Compiled:
 
         with mode:
             module = make_fx(traced, tracing_mode="symbolic")(*inputs)
+        # Nothing checks sizes later, so such a graph would read and write out of bounds.
+        if shapes.guards:
+            raise _failure("the code turns the number of runs into a Python number, as len() does")
 
         # Unused state would cost time on each call, and keep agents from sharing a cached graph.
         placeholders = module.graph.find_nodes(op="placeholder")
@@ -92,12 +93,18 @@ class Compiled:
             return _inductor.compile(module, examples, options=_INDUCTOR_OPTIONS)
 
 
+def _failure(cause: str) -> UserError:
+    return UserError(f"Compiling failed ({cause}). Run with `--compile false`.")
+
+
 def _stand_in(mode: Any, tensor: Tensor, rows: int) -> Tensor:
     """A tensor without data, shaped like `tensor` but with a symbolic first axis."""
+    from torch._subclasses import FakeTensorMode
     from torch.fx.experimental.symbolic_shapes import DimDynamic, StatelessSymbolicContext
 
     sizes = [DimDynamic.DUCK] + [DimDynamic.STATIC] * (tensor.ndim - 1)
-    example = tensor.new_empty((rows, *tensor.shape[1:]), requires_grad=tensor.requires_grad)
+    with FakeTensorMode(allow_non_fake_inputs=True):  # 67 real replay buffers may not fit
+        example = tensor.new_empty((rows, *tensor.shape[1:]), requires_grad=tensor.requires_grad)
     return mode.from_tensor(example, symbolic_context=StatelessSymbolicContext(sizes))
 
 

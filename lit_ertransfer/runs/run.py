@@ -1,11 +1,11 @@
 """What tells one run of a batch from another."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from lit_ertransfer.checks import require
 from lit_ertransfer.errors import UserError
+from lit_ertransfer.runs.counts import require_count
 
 SCRATCH = "scratch"
 MOST_SEEDS = 10_000
@@ -35,13 +35,21 @@ class Run:
 def seed_list(seeds: int | Sequence[int]) -> list[int]:
     """Turn a count (5 means 0 to 4) or a list into distinct seeds."""
     count = seeds if isinstance(seeds, int) else len(seeds)
-    require("The number of seeds", count, at_least=1, at_most=MOST_SEEDS)
+    require_count("The number of seeds", count, at_most=MOST_SEEDS)
     if isinstance(seeds, int):
         return list(range(seeds))
     seen: set[int] = set()
     for seed in seeds:
-        require("A seed", seed, at_least=0, at_most=2**63 - 1)
+        require_count("A seed", seed, at_least=0, at_most=2**63 - 1)
         if seed in seen:
             raise UserError(f"Seed {seed} is repeated and would count twice. List each seed once.")
         seen.add(seed)
     return list(seeds)
+
+
+def variant_list(variants: str | Collection[str]) -> list[str]:
+    """Turn one label, or several, into distinct labels."""
+    labels = [variants] if isinstance(variants, str) else list(variants)
+    if not labels or len(set(labels)) < len(labels):
+        raise UserError(f"The variants are {labels}. Give at least one, and each only once.")
+    return labels

@@ -11,6 +11,7 @@ from torch import Tensor
 from lit_ertransfer.agents.base import Agent
 from lit_ertransfer.data.module import TransitionDataModule, data_of
 from lit_ertransfer.errors import UserError, unknown_name
+from lit_ertransfer.runs.run import SCRATCH, variant_list
 from lit_ertransfer.runs.spaces import Spaces
 
 log = logging.getLogger(__name__)
@@ -20,11 +21,12 @@ class Transfer(Callback):
     """A change to some runs before their first step.
 
     Args:
-        variant: The label, or labels, of the runs to change. The default is all runs.
+        variant: The label, or labels, of the runs to change. The default is all runs but
+            the scratch baseline, if there are others.
     """
 
     def __init__(self, variant: str | Collection[str] | None = None) -> None:
-        self.variants = [variant] if isinstance(variant, str) else variant
+        self.variants = None if variant is None else variant_list(variant)
 
     def apply(self, agent: Agent, data: TransitionDataModule, rows: Tensor) -> str:
         """Change the runs at `rows` in place, and return a phrase that says what was done."""
@@ -35,18 +37,19 @@ class Transfer(Callback):
         for variant in self.variants or ():
             if variant not in labels:
                 raise unknown_name("variant", variant, dict.fromkeys(labels))
-        chosen = set(labels if self.variants is None else self.variants)
+        chosen = self.variants or set(labels) - {SCRATCH} or {SCRATCH}
         return [row for row, label in enumerate(labels) if label in chosen]
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         agent, data = cast(Agent, pl_module), data_of(trainer)
-        if data.stream.steps_played:  # a resumed fit already holds the transfer
+        if trainer.ckpt_path or data.stream.steps_played:  # these runs already hold the transfer
             return
         rows = torch.tensor(self.rows(data), device=data.device)
         with torch.no_grad():
             done = self.apply(agent, data, rows)
             agent.sync_targets(rows)
-        log.info("Transfer (%s): %s.", ", ".join(self.variants or ["all runs"]), done)
+        labels = dict.fromkeys(data.runs[row].variant for row in rows.tolist())
+        log.info("Transfer (%s): %s.", ", ".join(labels), done)
 
 
 def check_spaces(source_name: str, source: Spaces, target_name: str, target: Spaces) -> None:

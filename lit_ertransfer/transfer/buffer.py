@@ -8,10 +8,10 @@ from tensordict import TensorDictBase
 from torch import Tensor
 
 from lit_ertransfer.agents.base import Agent
-from lit_ertransfer.checks import require
 from lit_ertransfer.data.module import TransitionDataModule
 from lit_ertransfer.errors import UserError
-from lit_ertransfer.replay.transitions import TRANSFERRED, Transitions
+from lit_ertransfer.replay.transitions import NEEDED_KEYS, TRANSFERRED, Transitions
+from lit_ertransfer.runs.counts import require_count
 from lit_ertransfer.storage.sources import Source
 from lit_ertransfer.transfer.base import Transfer, check_spaces, one_for_each
 
@@ -22,7 +22,7 @@ class LoadBuffer(Transfer):
     Args:
         source: The folder of a stored source, or transitions with TorchRL's standard keys:
             `[time]` for all chosen runs, or `[runs, time]`.
-        variant: The label, or labels, of the runs to change. The default is all runs.
+        variant: The label, or labels, of the runs to change. The default is as in `Transfer`.
         transitions: How many to take. The default is all.
     """
 
@@ -34,7 +34,7 @@ class LoadBuffer(Transfer):
     ) -> None:
         super().__init__(variant)
         if transitions is not None:
-            require("transitions", transitions, at_least=1)
+            require_count("transitions", transitions)
         self.source, self.count = source, transitions
 
     def apply(self, agent: Agent, data: TransitionDataModule, rows: Tensor) -> str:
@@ -56,7 +56,7 @@ class LoadBuffer(Transfer):
                 wanted = f"[time] or [runs, time], with at least {self.count or 1:,} in time"
                 raise UserError(f"The transitions have shape {list(given.shape)}. Give {wanted}.")
             for at in one_for_each(len(given), rows, "transitions"):
-                yield _checked(Transitions.from_tensordict(given[at, : self.count]), data)
+                yield _checked(given[at, : self.count], data)
             return
         for row in rows.tolist():
             run = data.runs[row]
@@ -65,13 +65,23 @@ class LoadBuffer(Transfer):
             yield source.transitions(self.count)
 
 
-def _checked(transitions: Transitions, data: TransitionDataModule) -> Transitions:
+def _checked(given: TensorDictBase, data: TransitionDataModule) -> Transitions:
+    if missing := [key for key in NEEDED_KEYS if given.get(key, None) is None]:
+        raise UserError(
+            f"The transitions lack the keys {missing}. Add them, as TorchRL names them."
+        )
+    transitions = Transitions.from_tensordict(given)
     action, shape = transitions.action, tuple(transitions.observation.shape[1:])
-    are_indices = action.ndim == 1 and 0 <= action.min() <= action.max() < data.spaces.actions
-    if shape != data.spaces.observation_shape or not are_indices:
+    are_indices = (
+        action.ndim == 1 and torch.isin(action.cpu(), torch.arange(data.spaces.actions)).all()
+    )
+    shapes = {shape, transitions.next_observation.shape[1:]}
+    if shapes != {data.spaces.observation_shape} or not are_indices:
         raise UserError(
             f"The transitions have observations of shape {shape} and actions of shape "
             f"{tuple(action.shape[1:])} up to {action.max()}, but {data.task.name} has "
             f"{data.spaces}. Give its observations, and actions as indices from 0."
         )
+    if not all(field.isfinite().all() for field in transitions):
+        raise UserError("The transitions hold a NaN or an infinity. Leave those rows out.")
     return transitions

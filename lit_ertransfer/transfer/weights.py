@@ -8,8 +8,11 @@ from torch import Tensor
 from lit_ertransfer.agents.base import Agent
 from lit_ertransfer.data.module import TransitionDataModule
 from lit_ertransfer.errors import UserError
+from lit_ertransfer.runs.spaces import Spaces
 from lit_ertransfer.storage.sources import Source
 from lit_ertransfer.transfer.base import Transfer, check_spaces, one_for_each
+
+_BOTH = ("q.", "v.")
 
 
 class LoadWeights(Transfer):
@@ -18,7 +21,7 @@ class LoadWeights(Transfer):
     Args:
         source: The folder of a stored source, or an agent's `state_dict`, with one run or with
             one for each chosen run.
-        variant: The label, or labels, of the runs to change. The default is all runs.
+        variant: The label, or labels, of the runs to change. The default is as in `Transfer`.
         copy_v: Copy the V-network as well.
     """
 
@@ -42,7 +45,9 @@ class LoadWeights(Transfer):
             if "q.head.weight" not in self.source:
                 raise UserError("This is not a trained agent's state_dict: it has no Q-network.")
             for at in one_for_each(len(self.source["q.head.weight"]), rows, "weights"):
-                yield {name: all_runs[at] for name, all_runs in self.source.items()}
+                yield {
+                    name: self.source[name][at] for name in self.source if name.startswith(_BOTH)
+                }
             return
         for row in rows.tolist():
             run = data.runs[row]
@@ -55,9 +60,9 @@ def match_weights(
     weights: Mapping[str, Tensor], agent: Agent, copy_v: bool
 ) -> list[tuple[Tensor, Tensor]]:
     """Pair the agent's parameters with one run's `weights`, or say why they do not fit."""
-    prefixes = ("q.", "v.") if copy_v else ("q.",)
+    prefixes = _BOTH if copy_v else ("q.",)
     offered = {name: values for name, values in weights.items() if name.startswith(prefixes)}
-    named = agent.named_parameters(remove_duplicate=False)
+    named = agent.state_dict(keep_vars=True).items()
     wanted = {name: parameter for name, parameter in named if name.startswith(prefixes)}
     for side, names in (("source", offered), ("target", wanted)):
         if copy_v and "v.head.weight" not in names:
@@ -65,6 +70,7 @@ def match_weights(
     source_shapes = {name: tuple(values.shape) for name, values in offered.items()}
     target_shapes = {name: tuple(parameter.shape[1:]) for name, parameter in wanted.items()}
     if source_shapes != target_shapes:
+        check_spaces("network", _spaces(source_shapes), "network", _spaces(target_shapes))
         raise UserError(
             f"The source's layers {_layers(source_shapes)} differ from the target's "
             f"{_layers(target_shapes)}. Give both the same hidden_sizes, or transfer the buffer."
@@ -77,6 +83,11 @@ def match_weights(
                 "does not. Unset it."
             )
     return [(parameter, offered[name]) for name, parameter in wanted.items()]
+
+
+def _spaces(shapes: Mapping[str, tuple[int, ...]]) -> Spaces:
+    """What the first layer takes and Q's head gives."""
+    return Spaces(_layers(shapes)[0][:1], shapes["q.head.weight"][-1])
 
 
 def _layers(shapes: Mapping[str, tuple[int, ...]]) -> list[tuple[int, ...]]:
