@@ -1,8 +1,9 @@
-"""Range checks whose messages name the setting."""
+"""Checks of numbers and paths whose messages name the setting."""
 
-import math
+import sys
+from pathlib import Path
 
-from lit_ertransfer.errors import UserError
+from lit_ertransfer.errors import UserError, shown
 
 
 def require(
@@ -17,7 +18,7 @@ def require(
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
     if (
         is_number
-        and math.isfinite(value)
+        and abs(value) <= sys.float_info.max
         and (above is None or value > above)
         and (at_least is None or value >= at_least)
         and (at_most is None or value <= at_most)
@@ -27,4 +28,20 @@ def require(
     wanted = " and ".join(
         f"{word} {bound:,}" for word, bound in bounds.items() if bound is not None
     )
-    raise UserError(f"{name} is {value!r}. Give a finite number {wanted}".rstrip() + ".")
+    raise UserError(f"{name} is {shown(value)}. Give a finite number {wanted}".rstrip() + ".")
+
+
+def given_path(name: str, text: str | Path) -> Path:
+    try:
+        return Path(text).expanduser()
+    except RuntimeError:
+        raise UserError(f"{name} is {text}, but there is no such user. Write ./{text}.") from None
+
+
+def given_folder(name: str, text: str | Path) -> Path:
+    """A folder that exists or can be made."""
+    folder = given_path(name, text)
+    for place in (folder, *folder.parents):
+        if place.exists() and not place.is_dir():
+            raise UserError(f"{place} is a file. Give a folder as {name}.")
+    return folder

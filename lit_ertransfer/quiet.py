@@ -1,6 +1,7 @@
 """Keeping the terminal to our own output."""
 
 import logging
+import sys
 import warnings
 
 _TALKATIVE = (
@@ -11,9 +12,22 @@ _TALKATIVE = (
     "torch",
     "matplotlib",
 )
+# These parts of Lightning speak only when a `trainer:` option asks them to.
+_ASKED_FOR = (
+    "lightning.pytorch.callbacks.early_stopping",
+    "lightning.pytorch.callbacks.model_summary",
+    "lightning.pytorch.profilers",
+)
 
 
 def quiet_libraries() -> None:
     warnings.simplefilter("ignore")
     for name in _TALKATIVE:
         logging.getLogger(name).setLevel(logging.ERROR)
+
+
+def show_our_messages() -> None:
+    for name in ("lit_ertransfer", *_ASKED_FOR):
+        logger = logging.getLogger(name)
+        logger.handlers, logger.propagate = [logging.StreamHandler(sys.stdout)], False
+        logger.setLevel(logging.INFO)

@@ -1,14 +1,14 @@
 """The command line. Each command is a module, imported only when it is called."""
 
-import argparse
-import logging
+import io
 import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from importlib.metadata import version
 
-from lit_ertransfer.errors import Interrupted, UserError
-from lit_ertransfer.quiet import quiet_libraries
+from lit_ertransfer.errors import Interrupted, UserError, unknown_name
+from lit_ertransfer.quiet import quiet_libraries, show_our_messages
 
 COMMANDS = {
     "fit": "run one transfer experiment",
@@ -16,30 +16,20 @@ COMMANDS = {
     "report": "make tables, figures and a page from stored curves",
     "init": "copy the shipped configs into ./conf",
 }
+_RESUMABLE = ("fit", "study")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = sys.argv[1:] if arguments is None else list(arguments)
-    parser = argparse.ArgumentParser(
-        prog="lit-ertransfer",
-        description="Does experience from one task help on another?",
-        epilog="`lit-ertransfer COMMAND --help` lists a command's settings.",
-    )
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, summary in COMMANDS.items():
-        commands.add_parser(name, help=summary)
-    command = parser.parse_args(arguments[:1]).command
-
-    _show_our_messages()
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or [""]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every console can show every path
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)
     try:
-        quiet_libraries()
-        module = import_module(f"{__name__}.{command}")
-        quiet_libraries()  # some set their own level as they are imported
-        return module.main(arguments[1:])
+        return _run(command, rest)
     except Interrupted as stop:
-        print("Stopped. The same command goes on from the last checkpoint.", file=sys.stderr)
+        advice = " The same command goes on from the last checkpoint." * (command in _RESUMABLE)
+        print(f"Stopped.{advice}", file=sys.stderr)
         return stop.exit_status
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
@@ -49,11 +39,34 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
 
 
+def _run(command: str, arguments: Sequence[str]) -> int:
+    if command in ("-h", "--help"):
+        print(_help())
+        return 0
+    if command == "--version":
+        print(version("lit-ertransfer"))
+        return 0
+    if not command or command.startswith("-"):
+        raise UserError(f"A command comes first. Choose from: {', '.join(COMMANDS)}.")
+    if command not in COMMANDS:
+        raise unknown_name("command", command, COMMANDS)
+    show_our_messages()
+    quiet_libraries()
+    module = import_module(f"{__name__}.{command}")
+    quiet_libraries()  # some set their own level as they are imported
+    return module.main(arguments)
+
+
+def _help() -> str:
+    return "\n".join(
+        [
+            "usage: lit-ertransfer COMMAND ... | --version",
+            "\nDoes experience from one task help on another?\n",
+            *(f"  {name:<8} {summary}" for name, summary in COMMANDS.items()),
+            "\n`lit-ertransfer COMMAND --help` lists a command's settings.",
+        ]
+    )
+
+
 def _interrupt(number: int, frame: object) -> None:
     raise Interrupted(number)
-
-
-def _show_our_messages() -> None:
-    logger = logging.getLogger("lit_ertransfer")
-    logger.handlers, logger.propagate = [logging.StreamHandler(sys.stdout)], False
-    logger.setLevel(logging.INFO)

@@ -1,10 +1,12 @@
 """`fit`: one experiment."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
+from lit_ertransfer.checks import given_folder, given_path
+from lit_ertransfer.config.arguments import config_files
 from lit_ertransfer.config.experiment import resolve
-from lit_ertransfer.config.parser import ExperimentCLI, config_files
+from lit_ertransfer.config.parser import ExperimentCLI
+from lit_ertransfer.config.trainer import try_trainer
 from lit_ertransfer.hashing import digest
 from lit_ertransfer.report.summary import summarise
 from lit_ertransfer.training.experiment import run_experiment
@@ -22,12 +24,13 @@ _FILES = {
 def main(arguments: Sequence[str]) -> int:
     settings = ExperimentCLI().read(arguments)
     experiment = resolve(settings)
+    try_trainer(experiment.execution.trainer, experiment.target.learner.class_path)
     name = next((path.stem for path in config_files(arguments)), "fit")
     default_out = f"runs/{name}-{digest(experiment.identity(), 8)}{sweep_suffix()}"
-    out = Path(settings["out"] or default_out).expanduser()
-    resume_from = Path(settings["ckpt_path"]).expanduser() if settings["ckpt_path"] else None
+    out = given_folder("--out", settings["out"] or default_out)
+    resume_from = given_path("ckpt_path", settings["ckpt_path"]) if settings["ckpt_path"] else None
 
     print(f"\n{summarise(*run_experiment(experiment, out, resume_from))}\n")
     for file, holds in _FILES.items():
-        print(f"{out}/{file:<20} {holds}")
+        print(f"{out / file}{' ' * (20 - len(file))} {holds}")
     return 0

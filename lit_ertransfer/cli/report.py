@@ -1,28 +1,28 @@
 """`report`: tables, figures and a page from stored curves."""
 
-import argparse
 from collections.abc import Sequence
-from pathlib import Path
 
+from lit_ertransfer.checks import given_folder, given_path, require
+from lit_ertransfer.cli.arguments import CommandParser
 from lit_ertransfer.report.build import write_report
 from lit_ertransfer.report.curves import read_curves
 from lit_ertransfer.report.summary import summarise
 
 
 def main(arguments: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="lit-ertransfer report", description="Make tables, figures and a page from curves."
-    )
+    parser = CommandParser("report", "Make tables, figures and a page from curves.")
     add = parser.add_argument
-    add("paths", nargs="+", type=Path, metavar="DIR", help="a fit, a study or a curves.csv")
-    add("--out", type=Path, help="where to write (default: the first DIR)")
+    add("paths", nargs="+", metavar="DIR", help="a fit, a study or a curves.csv")
+    add("--out", help="where to write (default: the first DIR)")
     add("--floor", type=float, help="the lowest possible return, for tasks that we do not know")
     add("--baseline", default="scratch", help="the variant that the others are compared with")
-    given = parser.parse_args(arguments)
+    given = parser.read(arguments)
+    if given.floor is not None:
+        require("--floor", given.floor)
 
-    first = given.paths[0]
-    out = given.out or (first.parent if first.is_file() else first)
-    comparisons = write_report(given.paths, out, given.floor, given.baseline)
-    print(summarise(read_curves(given.paths, given.floor), comparisons))
+    paths = [given_path("DIR", path) for path in given.paths]
+    out = given_folder("--out", given.out or (paths[0].parent if paths[0].is_file() else paths[0]))
+    comparisons = write_report(paths, out, given.floor, given.baseline)
+    print(summarise(read_curves(paths, given.floor), comparisons))
     print(f"\nThe report is {out / 'report.html'}")
     return 0

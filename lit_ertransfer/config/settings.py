@@ -3,9 +3,38 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from lightning import Callback
+from lightning.pytorch.loggers import Logger
+from lightning.pytorch.profilers import Profiler
+
 from lit_ertransfer.agents.base import Agent
 
 Method = Literal["none", "buffer", "model", "double"]
+
+
+@dataclass
+class FitSettings:
+    """The experiment.
+
+    Args:
+        model: The agent: DQN, DoubleDQN, DQV, DQV2, or your own as module.Class. Required.
+        seeds: A count (5 means 0 to 4) or a list.
+        budget: How long each run trains, as "N episodes" or "N steps". The default is the task's.
+        out: The results' folder. The default is runs/<config name>-<hash>.
+        compile: true, false or auto, which compiles long jobs if there is a C++ compiler.
+        threads: CPU threads. Small networks gain little from more than one.
+        checkpoint_seconds: The least time between two checkpoints.
+        ckpt_path: Go on from this checkpoint.
+    """
+
+    model: Agent | None = None
+    seeds: int | list[int] = 5
+    budget: str | None = None
+    out: str | None = None
+    compile: bool | Literal["auto"] = "auto"
+    threads: int = 1
+    checkpoint_seconds: float = 60.0
+    ckpt_path: str | None = None
 
 
 @dataclass
@@ -13,13 +42,13 @@ class DataSettings:
     """The target task and its replay buffer.
 
     Args:
-        env: The task to learn, such as CartPole-v0 or Acrobot-mod.
+        env: The task to learn, such as CartPole-v0 or Acrobot-mod. Required.
         physics: Changes to the task's physics, such as {length: 0.8}.
         buffer_size: How many transitions each run keeps.
         batch_size: How many transitions one update learns from.
     """
 
-    env: str
+    env: str | None = None
     physics: dict[str, float] = field(default_factory=dict)
     buffer_size: int = 10_000
     batch_size: int = 32
@@ -32,7 +61,8 @@ class SourceSettings:
     Args:
         env: The source task. One agent a seed is trained on it at first use, then cached.
         physics: Changes to the source task's physics.
-        model: The source's agent. The default is the target's.
+        model: The source's agent. The default is the target's; settings without a class, such
+            as source.model.lr, change a copy of it.
         budget: The longest that a source trains. The default is the task's.
         screen_every: How often a source is tested for success. The default is the task's.
         buffer_size: The source's own replay buffer. The default is data.buffer_size.
@@ -102,3 +132,50 @@ class WandbSettings:
     entity: str | None = None
     group: str | None = None
     log_sources: bool = False
+
+
+@dataclass
+class TrainerSettings:
+    """The options of Lightning's Trainer that a fit honours. It refuses the others.
+
+    Args:
+        accelerator: cpu, gpu, cuda or auto. Small networks are no faster on a GPU.
+        devices: 1, or a list with one device's index.
+        precision: 32 or 64.
+        deterministic: Allow only PyTorch's deterministic algorithms, or `warn` of the others.
+        enable_checkpointing: Save the checkpoints from which a fit goes on.
+        enable_progress_bar: Show the progress bars.
+        enable_model_summary: Print the target's networks.
+        max_steps: Stop the target's runs after this many env steps; -1 for no limit.
+        max_epochs: Stop the target's runs after this many of Lightning's epochs.
+        max_time: Stop the target's runs after this long, as DD:HH:MM:SS.
+        callbacks: Callbacks for the target's runs. They can monitor `score` and `loss`.
+        logger: true for W&B, false for none, or Lightning loggers in place of W&B.
+        log_every_n_steps: How many of Lightning's batches pass between two logs of the loss.
+        profiler: Profile the target's runs: simple, advanced, pytorch or a Profiler.
+    """
+
+    accelerator: Literal["cpu", "gpu", "cuda", "auto"] = "cpu"
+    devices: int | list[int] = 1
+    precision: int | str = 32
+    deterministic: bool | Literal["warn"] = False
+    enable_checkpointing: bool = True
+    enable_progress_bar: bool = True
+    enable_model_summary: bool = False
+    max_steps: int = -1
+    max_epochs: int | None = None
+    max_time: str | dict[str, int] | None = None
+    callbacks: list[Callback] | Callback | None = None
+    logger: bool | list[Logger] | Logger = True
+    log_every_n_steps: int | None = None
+    profiler: Literal["simple", "advanced", "pytorch"] | Profiler | None = None
+
+
+BLOCK_CLASSES: dict[str, type] = {
+    "data": DataSettings,
+    "source": SourceSettings,
+    "transfer": TransferSettings,
+    "evaluation": EvaluationSettings,
+    "wandb": WandbSettings,
+    "trainer": TrainerSettings,
+}

@@ -5,40 +5,95 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+from ruamel.yaml.reader import ReaderError
 
-from lit_ertransfer.errors import UserError
+from lit_ertransfer.errors import UserError, shown
 
 LARGEST_FILE = 2**20
+DEEPEST = 20
+_TAG = "tag:yaml.org,2002:"
+_TOO_DEEP = f"it is nested more than {DEEPEST} levels deep"
 
 
-def read_value(text: str | bytes) -> Any:
-    return _tidy(YAML(typ="safe", pure=True).load(text))
-
-
-def read_mapping(path: Path) -> dict[str, Any]:
+def read_mapping(path: Path, *, as_written: bool = False) -> dict[str, Any]:
     """The settings in a config or study file."""
-    if not path.is_file():
+    if path.is_dir() or not path.exists():
         raise UserError(f"There is no file {path}. Check the path, or run `lit-ertransfer init`.")
-    if path.stat().st_size > LARGEST_FILE:
+    with path.open("rb") as file:
+        text = file.read(LARGEST_FILE + 1)
+    if len(text) > LARGEST_FILE:
         raise UserError(f"{path} is over the limit of 1 MB for settings. Check the path.")
-    try:
-        content = read_value(path.read_bytes())
-    except YAMLError as error:
-        cause = str(error).splitlines()[0]
-        if isinstance(error, MarkedYAMLError) and error.problem_mark:
-            cause = f"line {error.problem_mark.line + 1}: {error.problem}"
-        raise UserError(f"{path} is not valid YAML ({cause}). Correct it.") from error
+    content = read_value(text, str(path), as_written=as_written)
     if not isinstance(content, dict) or not content:
         raise UserError(f"{path} holds no settings. Write them as `key: value` lines.")
     return content
 
 
-def _tidy(value: Any) -> Any:
-    """`1e5` serves where a whole number is wanted, and a sweep agent spells null as `None`."""
+def read_value(text: str | bytes, name: str = "The value", *, as_written: bool = False) -> Any:
+    """With `as_written`, numbers and booleans stay text: only its setting knows what 1e5 is."""
+    yaml = YAML(typ="safe", pure=True)
+    try:
+        root = yaml.compose(text)
+        if root is None:
+            return None
+        _vet(root, ["timestamp", *(("int", "float", "bool") if as_written else ())])
+        return tidied(yaml.constructor.construct_document(root))
+    except ReaderError as error:
+        raise UserError(f"{name} is not text that we can read. Save it as UTF-8.") from error
+    # A value that contradicts its tag, as in `!!bool 7`, raises one of Python's own errors.
+    except (YAMLError, RecursionError, ValueError, LookupError, TypeError) as error:
+        raise UserError(f"{name} is not valid YAML ({_cause(error)}). Correct it.") from error
+
+
+def _vet(root: Node, kept_as_text: list[str]) -> None:
+    """Visit the nodes as aliases repeat them, before anything is built from them."""
+    tags, size, waiting = [_TAG + kind for kind in kept_as_text], 0, [(root, 0)]
+    while waiting:
+        node, depth = waiting.pop()
+        size += 1 + len(node.value)
+        if depth > DEEPEST:
+            raise YAMLError(_TOO_DEEP)
+        if size > LARGEST_FILE:
+            raise YAMLError("its aliases expand to over 1 MB")
+        if isinstance(node, MappingNode):
+            _refuse_duplicates([key for key, _ in node.value])
+            waiting += [(child, depth + 1) for pair in node.value for child in pair]
+        elif not isinstance(node, ScalarNode):
+            waiting += [(child, depth + 1) for child in node.value]
+        elif node.tag in tags:
+            node.tag = _TAG + "str"
+
+
+def _refuse_duplicates(keys: list[Node]) -> None:
+    first_lines: dict[str, int] = {}
+    for key in keys:
+        line = key.start_mark.line + 1
+        if not isinstance(key, ScalarNode):
+            raise YAMLError(f"line {line}: a key must be a name")
+        if key.value in first_lines:
+            raise YAMLError(
+                f"line {line}: duplicate key {shown(key.value)}, "
+                f"first set on line {first_lines[key.value]}"
+            )
+        first_lines[key.value] = line
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return _TOO_DEEP
+    if isinstance(error, MarkedYAMLError) and error.problem_mark:
+        problem = "indent with spaces, not tabs" if r"'\t'" in error.problem else error.problem
+        return f"line {error.problem_mark.line + 1}: {problem}"
+    return str(error).partition("\n")[0]
+
+
+def tidied(value: Any) -> Any:
+    """One spelling for equal values: 1.0 and 1e5 are whole numbers, and `None` is null."""
     if isinstance(value, dict):
-        return {key: _tidy(item) for key, item in value.items()}
+        return {key: tidied(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_tidy(item) for item in value]
+        return [tidied(item) for item in value]
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return int(value)
     return None if value == "None" else value

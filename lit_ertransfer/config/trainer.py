@@ -1,47 +1,82 @@
 """The `trainer:` block: which of Lightning's options we honour."""
 
+import inspect
+from copy import deepcopy
+from dataclasses import fields
 from typing import Any
 
+import torch
 from lightning import Trainer
 from lightning.pytorch.cli import LightningArgumentParser
+from lightning.pytorch.plugins.environments import LightningEnvironment
 
-from lit_ertransfer.errors import UserError
+from lit_ertransfer.checks import require
+from lit_ertransfer.config.classes import blamed
+from lit_ertransfer.config.settings import TrainerSettings
+from lit_ertransfer.config.values import guessed, is_null
+from lit_ertransfer.data.trainer_options import refuse_unsupported
+from lit_ertransfer.errors import UserError, unknown_name
 
-HONOURED = (
-    "accelerator",
-    "callbacks",
-    "deterministic",
-    "devices",
-    "enable_checkpointing",
-    "enable_model_summary",
-    "enable_progress_bar",
-    "log_every_n_steps",
-    "logger",
-    "max_epochs",
-    "max_steps",
-    "max_time",
-    "precision",
-    "profiler",
-)
+HONOURED = tuple(field.name for field in fields(TrainerSettings))
+LIGHTNING_DEFAULTS = {
+    name: parameter.default for name, parameter in inspect.signature(Trainer).parameters.items()
+}
 _REMEDIES = {
     "accumulate_grad_batches": "Raise data.batch_size instead.",
     "default_root_dir": "Set `out` instead.",
     "gradient_clip_algorithm": "Set model.clip_value or model.clip_norm instead.",
     "gradient_clip_val": "Set model.clip_value or model.clip_norm instead.",
+    "fast_dev_run": "Set a small `budget` and `source.budget` instead.",
     "num_nodes": "A study spreads its batches over machines.",
     "strategy": "A study spreads its batches over processes.",
+    "val_check_interval": "Set evaluation.every instead.",
+    "check_val_every_n_epoch": "Set evaluation.every instead.",
 }
+_METRICS = ("score", "loss", "step", "epoch")
 _PRECISIONS = {"32": "32-true", "32-true": "32-true", "64": "64-true", "64-true": "64-true"}
 
 
-def check_trainer(options: dict[str, Any]) -> None:
-    for name in options:
-        if name not in HONOURED:
-            remedy = _REMEDIES.get(name, f"Remove it; we honour {', '.join(HONOURED)}.")
+def honoured(given: dict[str, Any]) -> dict[str, Any]:
+    """The options that ask for something. Lightning's own defaults may be spelt out."""
+    options = {name: value for name, value in given.items() if not is_null(value)}
+    for name, value in options.items():
+        if name not in HONOURED and guessed(f"trainer.{name}", value) != LIGHTNING_DEFAULTS[name]:
+            remedy = _REMEDIES.get(name, "Remove it; `fit --help` lists the options that can.")
             raise UserError(f"trainer.{name} cannot be honoured. {remedy}")
+    if options.get("devices") == "auto":
+        options["devices"] = 1
+    return {name: value for name, value in options.items() if name in HONOURED}
+
+
+def check_trainer(options: dict[str, Any]) -> None:
     devices = options.get("devices", 1)
-    if not (len(devices) == 1 if isinstance(devices, list) else str(devices) == "1"):
+    if (len(devices) if isinstance(devices, list) else devices) != 1:
         raise UserError("One fit uses one device. Set trainer.devices to 1, or run a study.")
+    for name in ("max_steps", "max_epochs"):
+        if options.get(name, -1) != -1:
+            require(f"trainer.{name}", options[name], at_least=1)
+    require("trainer.log_every_n_steps", options.get("log_every_n_steps", 1), at_least=1)
+
+
+def try_trainer(options: dict[str, Any], class_path: str) -> None:
+    """Refuse now what Lightning would refuse on this machine after the sources had trained."""
+    if not options:
+        return
+    if options.get("accelerator") in ("gpu", "cuda") and not torch.cuda.is_available():
+        raise UserError(
+            f"trainer.accelerator is {options['accelerator']}, but PyTorch finds no CUDA device. "
+            "Use cpu, or a machine with a GPU and a CUDA build of PyTorch."
+        )
+    with blamed("The trainer block cannot be used"):
+        chosen = {"accelerator": "cpu", "devices": 1, "logger": False, **instantiate(options)}
+        fixed = {"enable_checkpointing": True, "enable_progress_bar": False}
+        trainer = Trainer(**{**chosen, **fixed}, plugins=[LightningEnvironment()])
+    refuse_unsupported(trainer)
+    # A user's code may log metrics of its own.
+    if class_path.startswith("lit_ertransfer.") and not own_callbacks(options):
+        for callback in trainer.callbacks:  # type: ignore[attr-defined]
+            if (metric := getattr(callback, "monitor", None)) not in (None, *_METRICS):
+                raise unknown_name("metric to monitor", str(metric), _METRICS)
 
 
 def precision_of(options: dict[str, Any]) -> str:
@@ -62,7 +97,8 @@ def instantiate(options: dict[str, Any]) -> dict[str, Any]:
     """The same options, with their callbacks, loggers and profiler as objects."""
     if not options:
         return {}
-    parser = LightningArgumentParser(exit_on_error=False)
-    parser.add_lightning_class_args(Trainer, "trainer")
-    built = parser.instantiate(parser.parse_object({"trainer": options})).trainer
-    return {name: built[name] for name in options}
+    parser = LightningArgumentParser(exit_on_error=False, parser_mode="json")
+    parser.add_class_arguments(TrainerSettings, "trainer", fail_untyped=False)
+    # Parsing changes its input in place.
+    built = parser.instantiate(parser.parse_object({"trainer": deepcopy(options)})).trainer
+    return {name: getattr(built, name) for name in options}

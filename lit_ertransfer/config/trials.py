@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from lit_ertransfer.agents.base import PER_RUN_SETTINGS, Agent
+from lit_ertransfer.config.text import tidied
 from lit_ertransfer.envs.tasks import Task, find_task
 from lit_ertransfer.hashing import digest
 from lit_ertransfer.runs.duration import Duration
@@ -41,9 +42,14 @@ class Learner:
     def agent(self) -> Agent:
         return resolve_name(self.class_path)(**self.init_args)
 
-    def one_run(self) -> Agent:
+    def hidden_sizes(self) -> list[int]:
+        return self.agent().settings["hidden_sizes"]
+
+    def one_run(self, widest: int | None = None) -> Agent:
         """An agent that has its networks, for a look at their shapes."""
         agent = self.agent()
+        if widest is not None:
+            agent.settings["hidden_sizes"] = [min(width, widest) for width in self.hidden_sizes()]
         agent.bind([Run(self.env)], self.task.env_class.spaces)
         return agent
 
@@ -55,7 +61,7 @@ class Learner:
         return {
             "learning_version": LEARNING_VERSION,
             "model": {"class": self.agent_name, "code": _user_code(self.class_path)},
-            **{f"model.{name}": value for name, value in self.init_args.items()},
+            **{f"model.{name}": value for name, value in tidied(self.init_args).items()},
             "env": self.env,
             "physics": self.task.complete_physics(self.physics),
             "buffer_size": self.buffer_size,

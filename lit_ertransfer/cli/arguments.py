@@ -1,0 +1,25 @@
+"""Argument parsing for the commands that have a few plain options."""
+
+import argparse
+from collections.abc import Sequence
+from typing import NoReturn
+
+from lit_ertransfer.errors import UserError, unknown_name
+
+
+class CommandParser(argparse.ArgumentParser):
+    """Refuses with one message, and never completes an abbreviated option."""
+
+    def __init__(self, command: str, description: str) -> None:
+        super().__init__(f"lit-ertransfer {command}", description=description, allow_abbrev=False)
+
+    def read(self, arguments: Sequence[str]) -> argparse.Namespace:
+        known = [flag for action in self._actions for flag in action.option_strings[-1:]]
+        for argument in arguments:
+            flag = argument.partition("=")[0]
+            if flag.startswith("--") and flag not in ("--", *known):
+                raise unknown_name("option", flag, known)
+        return self.parse_args(arguments)
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")

@@ -1,0 +1,100 @@
+"""The classes that settings name: agents, callbacks, loggers and profilers."""
+
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module, invalidate_caches
+from pathlib import Path
+from types import ModuleType
+
+from jsonargparse._parameter_resolvers import ParamData, get_signature_parameters
+from lightning.pytorch import callbacks, loggers, profilers
+
+import lit_ertransfer
+from lit_ertransfer.agents.base import Agent
+from lit_ertransfer.errors import UserError, shown, unknown_name
+
+# Where the classes of each kind that need no module's name are found.
+HOMES: dict[type, ModuleType] = {
+    Agent: lit_ertransfer,
+    callbacks.Callback: callbacks,
+    loggers.Logger: loggers,
+    profilers.Profiler: profilers,
+}
+
+
+def find_class(setting: str, base: type, path: str) -> tuple[str, type]:
+    """A class with its path, which for a known class is spelt one way."""
+    home, known = HOMES[base], _subclasses(HOMES[base], base)
+    module_name, _, name = path.strip().rpartition(".")
+    if not all(part.isidentifier() for part in path.strip().split(".")) or name == "py":
+        raise UserError(
+            f"{setting} is {shown(path)}. Give a class, such as {next(iter(known))}, "
+            "or module.Class for one in module.py."
+        )
+    if module_name:
+        module = _import(setting, module_name)
+        if not hasattr(module, name):
+            raise unknown_name(f"class in {module_name}", name, _subclasses(module, base) or known)
+        found = getattr(module, name)
+    else:
+        found = {each.casefold(): known[each] for each in known}.get(name.casefold())
+        if found is None:
+            error = unknown_name(f"{setting} class", name, known)
+            raise UserError(f"{error} Name your own as module.Class.")
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise UserError(
+            f"{setting} is {path}, which is no {base.__name__}. "
+            f"Give a subclass of {home.__name__}.{base.__name__}."
+        )
+    is_known = found in known.values()
+    return f"{home.__name__}.{found.__name__}" if is_known else path.strip(), found
+
+
+@cache
+def parameters(of_class: type) -> dict[str, ParamData]:
+    """What a class takes, including what it passes on to its parents as `**kwargs`."""
+    return {each.name: each for each in get_signature_parameters(of_class, logger=False)}
+
+
+@contextmanager
+def blamed(what: str) -> Iterator[None]:
+    """Turn a failure of code that the settings name into a message that says where it lies."""
+    try:
+        yield
+    except UserError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if Path(frame.filename).parent == Path.cwd()]
+        place = f" at line {own[-1].lineno} of {Path(own[-1].filename).name}" if own else ""
+        cause = " ".join(str(error).split())
+        raise UserError(f"{what}{place}. Correct this: {type(error).__name__}: {cause}") from error
+
+
+def _import(setting: str, name: str) -> ModuleType:
+    # `python -m` searches the current folder, and the installed command should do the same.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+        invalidate_caches()
+    with blamed(f"{setting} names the module {name}, which fails to import"):
+        try:
+            return import_module(name)
+        except ModuleNotFoundError as error:
+            if not f"{name}.".startswith(f"{error.name}."):
+                raise
+            raise UserError(
+                f"{setting} names the module {name}, which is neither installed nor in the "
+                "current folder. Check the spelling, or run from the folder that holds it."
+            ) from error
+
+
+def _subclasses(module: ModuleType, base: type) -> dict[str, type]:
+    members = {name: getattr(module, name) for name in getattr(module, "__all__", dir(module))}
+    return {
+        name: member
+        for name, member in members.items()
+        if isinstance(member, type) and issubclass(member, base) and member is not base
+    }

@@ -1,0 +1,129 @@
+"""Laying files and options over one another, however each of them spells its keys."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, get_origin
+
+from lit_ertransfer.config import trainer
+from lit_ertransfer.config.classes import HOMES, find_class, parameters
+from lit_ertransfer.config.reference import unknown_setting
+from lit_ertransfer.config.settings import BLOCK_CLASSES, FitSettings, TrainerSettings
+from lit_ertransfer.config.values import (
+    MISFIT,
+    as_word_or_number,
+    convert,
+    is_null,
+    kinds_of,
+    structured,
+)
+from lit_ertransfer.errors import UserError, shown
+
+
+class _Part(dict[str, Any]):
+    """What follows a dot in a key. It changes one entry, where a whole mapping would replace."""
+
+
+def combine(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """The settings that the layers give, under their full names and as their own types."""
+    given: dict[str, Any] = {}
+    for layer in layers:
+        given = _merge_block("", FitSettings, given, layer)
+    given["trainer"] = trainer.honoured(given.get("trainer", {}))
+    source_model = given.get("source", {}).get("model")
+    if isinstance(source_model, dict) and "class_path" not in source_model:
+        hint = _hints(FitSettings)["model"]
+        given["source"]["model"] = _merge("source.model", hint, given.get("model"), source_model)
+    return _convert_block("", FitSettings, given)
+
+
+def _hints(block: type) -> dict[str, Any]:
+    hints = {name: parameter.annotation for name, parameter in parameters(block).items()}
+    return hints | BLOCK_CLASSES if block is FitSettings else hints
+
+
+def _convert_block(prefix: str, block: type, given: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _convert_block(f"{key}.", hint, given[key])
+        if hint in BLOCK_CLASSES.values()
+        else convert(prefix + key, hint, given[key])
+        for key, hint in _hints(block).items()
+        if key in given
+    }
+
+
+def _merge_block(
+    prefix: str, block: type, old: Mapping[str, Any], new: Mapping[str, Any]
+) -> dict[str, Any]:
+    merged, hints = dict(old), _hints(block)
+    for dotted, value in new.items():
+        key, dot, rest = str(dotted).partition(".")
+        value = _Part({rest: value}) if dot else value
+        if block is TrainerSettings and key in ("callbacks+", "logger+"):
+            key = key.removesuffix("+")
+            added = _merge(prefix + key, hints[key], None, value)
+            merged[key] = _classes_in(merged.get(key)) + _classes_in(added)
+        elif key in hints:
+            merged[key] = _merge(prefix + key, hints[key], merged.get(key), value)
+        elif block is TrainerSettings and key in trainer.LIGHTNING_DEFAULTS:
+            merged[key] = value
+        else:
+            raise unknown_setting(prefix + key, hints)
+    return merged
+
+
+def _merge(name: str, hint: Any, old: Any, new: Any) -> Any:
+    if hint in BLOCK_CLASSES.values():
+        return {} if is_null(new) else _merge_block(f"{name}.", hint, old or {}, _pairs(name, new))
+    if base := next((kind for kind in kinds_of(hint) if kind in HOMES), None):
+        if is_null(new) or as_word_or_number(hint, new) is not MISFIT:
+            return new
+        return _merge_class(name, base, old, structured(name, new))
+    if isinstance(new, _Part):
+        old = structured(name, old)
+        return {**old, **new} if isinstance(old, dict) else dict(new)
+    return {} if get_origin(hint) is dict and is_null(new) else new
+
+
+def _merge_class(name: str, base: type, old: Any, new: Any) -> Any:
+    """A class with its arguments, or a list of such. `x.lr` abbreviates `x.init_args.lr`."""
+    if isinstance(new, list):
+        return [_merge_class(name, base, None, each) for each in new]
+    new = new if isinstance(new, dict) else {"class_path": str(new)}
+    if isinstance(old, list) and old and "class_path" not in new:
+        return [*old[:-1], _merge_class(name, base, old[-1], new)]
+
+    old = old if isinstance(old, dict) else {}
+    merged = {**old, **{group: dict(old.get(group, {})) for group in ("init_args", "dict_kwargs")}}
+    if "class_path" in new:
+        merged["class_path"] = str(new["class_path"])
+        if merged["init_args"] and old.get("class_path") not in (None, merged["class_path"]):
+            # What only the replaced class takes goes with it.
+            before, after = (
+                find_class(name, base, each["class_path"])[1] for each in (old, merged)
+            )
+            for key in parameters(before).keys() - parameters(after).keys():
+                merged["init_args"].pop(key, None)
+    for dotted, value in new.items():
+        group, dot, rest = str(dotted).partition(".")
+        if group in ("init_args", "dict_kwargs"):
+            pairs = {rest: value} if dot else _pairs(f"{name}.{group}", value)
+        else:
+            group, pairs = "init_args", {} if dotted == "class_path" else {dotted: value}
+        for inner, item in pairs.items():
+            key, dot, rest = str(inner).partition(".")
+            item = _Part({rest: item}) if dot else item
+            merged[group][key] = _merge(f"{name}.{key}", Any, merged[group].get(key), item)
+    return merged
+
+
+def _pairs(name: str, given: Any) -> Mapping[str, Any]:
+    pairs = {} if is_null(given) else structured(name, given)
+    if not isinstance(pairs, dict):
+        raise UserError(
+            f"{name} is {shown(given)}, but it holds settings. "
+            f"Give them as `key: value` lines under it, or as --{name}.KEY VALUE."
+        )
+    return pairs
+
+
+def _classes_in(merged: Any) -> list[Any]:
+    return merged if isinstance(merged, list) else [merged] if isinstance(merged, dict) else []

@@ -1,0 +1,73 @@
+import pytest
+
+SOFT = '''
+from lit_ertransfer import DQN
+
+
+class Soft(DQN):
+    def __init__(self, warmth: float = 1, note=None, pair: tuple[int, int] = (1, 2), **settings):
+        """
+        Args:
+            warmth: How soft the maximum is.
+        """
+        super().__init__(**settings)
+        if warmth < 0:
+            raise ValueError("too cold")
+'''
+
+
+def test_an_own_agent_takes_its_own_and_the_inherited_settings(read, module):
+    path = f"{module(SOFT)}.Soft"
+    given = ("--model.warmth", "1e-2", "--model.lr", "1", "--model.note", "[1e2, x]")
+    arguments = read("--model", path, *given, "--model.pair", "[3, 4]").target.learner.init_args
+    assert [arguments[name] for name in ("warmth", "lr", "note", "pair")] == [
+        *(0.01, 1.0),
+        *([100, "x"], [3, 4]),
+    ]
+
+
+def test_an_own_default_and_its_spelling_name_the_same_runs(read, module):
+    model = ("--model", f"{module(SOFT)}.Soft")
+    assert read(*model).trials()[0].key() == read(*model, "--model.warmth", 1).trials()[0].key()
+
+
+def test_settings_of_a_replaced_class_go_with_it(read, module):
+    own = ("--model", f"{module(SOFT)}.Soft", "--model.warmth", 2)
+    assert read(*own, "--model", "DQN").identity() == read().identity()
+
+
+def test_help_lists_an_own_agents_settings(cli, module):
+    text = cli("fit", "--model", f"{module(SOFT)}.Soft", "--help").stdout
+    assert "--model.warmth 1\n      How soft the maximum is." in text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--model.warmt", 1], "Did you mean 'model.warmth'?"),
+        (["--model.warmth", -1], "ValueError: too cold\n"),
+        (["--model.pair", "[1]"], "pair"),
+        (["--model.dict_kwargs.other", 1], "other"),
+    ],
+)
+def test_an_own_agents_settings_are_checked(refusal, module, arguments, message):
+    assert message in refusal("--model", f"{module(SOFT)}.Soft", *arguments)
+
+
+@pytest.mark.parametrize(
+    ("code", "place", "ending"),
+    [
+        ("\nimport not_installed\n", "line 2", "No module named 'not_installed'"),
+        ("\n\n1 / 0\n", "line 3", "ZeroDivisionError: division by zero"),
+        ("class Soft(:\n", "SyntaxError", "line 1)"),
+        ("raise SystemExit(3)\n", "line 1", "SystemExit: 3"),
+        ("class Soft: ...\n", "no Agent", "lit_ertransfer.Agent."),
+        (SOFT.replace("Soft", "Softer"), "Did you mean 'Softer'?", "."),
+    ],
+)
+def test_a_broken_module_is_one_message_that_ends_with_the_cause(
+    refusal, module, code, place, ending
+):
+    message = refusal("--model", f"{module(code)}.Soft")
+    assert place in message
+    assert message.endswith(ending + "\n")
