@@ -1,24 +1,32 @@
 """Writes that either happen whole or not at all."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
+
+DRAFT_PREFIX = ".draft-"
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a path to write to, which replaces `path` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # The suffix stays last, because writers choose their format by it.
-    draft = path.with_name(f".draft-{os.getpid()}-{path.name}")
     try:
-        yield draft
-        with draft.open("r+b") as written:
-            os.fsync(written.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # A folder, because safetensors makes a temporary file of its own, with a private mode.
+        with TemporaryDirectory(prefix=DRAFT_PREFIX, dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            draft.touch()
+            usual_mode = draft.stat().st_mode
+            yield draft
+            draft.chmod(usual_mode)
+            with draft.open("r+b") as written:
+                os.fsync(written.fileno())
+            draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno or errno.EIO, error.strerror or str(error), str(path)) from error
 
 
 def write_text(path: Path, text: str) -> None:

@@ -21,7 +21,7 @@ AGENTS = "agents.safetensors"
 def write_agents(folder: Path, agent: Agent, labels: Sequence[Mapping[str, Any]]) -> None:
     """`labels` names each run as `curves.csv` does."""
     sizes = [*agent.spaces.observation_shape, *agent.settings["hidden_sizes"], agent.spaces.actions]
-    is_perceptron = repr(agent.q) == repr(perceptron(agent.runs[:1], "q", sizes))
+    is_perceptron = _layout(agent.q) == _layout(perceptron(agent.runs[:1], "q", sizes))
     content = {
         "runs": labels,
         "observation_shape": agent.spaces.observation_shape,
@@ -30,6 +30,10 @@ def write_agents(folder: Path, agent: Agent, labels: Sequence[Mapping[str, Any]]
         **{name: network.state_dict() for name, network in agent.online_networks().items()},
     }
     write_archive(folder / AGENTS, "agents", content)
+
+
+def _layout(network: Network) -> list[Any]:
+    return [repr(network), *(tensor.shape[1:] for tensor in network.state_dict().values())]
 
 
 class Policy(nn.Module):
@@ -70,7 +74,7 @@ def load_policy(
         columns: In a study, further columns of `curves.csv` that single out the run: `env`,
             `source`, `agent`, `setup` or `transfer_setup`.
     """
-    out, wanted = Path(out), {"variant": variant, "seed": seed, **columns}
+    out, wanted = Path(out).expanduser(), {"variant": variant, "seed": seed, **columns}
     paths = (
         [out] if out.is_file() else [*out.glob(AGENTS), *sorted(out.glob(f"batches/*/{AGENTS}"))]
     )
@@ -95,7 +99,13 @@ def load_policy(
         q = perceptron(runs, "q", content["perceptron"])
     else:
         raise UserError("This agent has its own kind of network. Pass `like=YourAgent(...)`.")
-    q.load_state_dict(
-        {name: all_runs[[row]] for name, all_runs in content["q"].items()}, assign=True
-    )
+    weights = {name: all_runs[[row]] for name, all_runs in content["q"].items()}
+    if not all(tensor.isfinite().all() for tensor in weights.values()):
+        raise UserError(f"The run with {wanted} diverged, so it has no policy. Choose another.")
+    try:
+        q.load_state_dict(weights, assign=True)
+    except RuntimeError as error:
+        raise UserError(
+            "`like` has other layers than the stored agent. Give it the settings of the fit."
+        ) from error
     return Policy(q, spaces)

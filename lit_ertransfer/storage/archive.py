@@ -24,9 +24,9 @@ def write_archive(path: Path, kind: str, content: Mapping[str, Any]) -> str:
     header = {**stamp(kind), "outline": outline, "checksum": checksum}
     with atomic(path) as draft:
         try:
-            save_file(tensors, draft, {key: str(value) for key, value in header.items()})
+            save_file(_apart(tensors), draft, {key: str(value) for key, value in header.items()})
         except SafetensorError as error:
-            raise OSError(f"Could not write {path}: {error}") from error
+            raise OSError(str(error)) from error
     return checksum
 
 
@@ -41,22 +41,20 @@ def read_archive(path: Path, kind: str, checksum: str | None = None) -> dict[str
             # Copies, since a mapped file could not be replaced on Windows.
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     except SafetensorError as error:
-        raise damaged(path, error) from error
+        raise damaged(path, kind, error) from error
     found = _checksum(header.get("outline", ""), tensors)
     if found != header.get("checksum") or checksum not in (None, found):
-        raise damaged(path, "its checksum does not match")
+        raise damaged(path, kind, "its checksum does not match")
     return _put_tensors(json.loads(header["outline"]), tensors)
 
 
 def _take_tensors(value: Any, name: str, tensors: dict[str, Tensor]) -> Any:
     if isinstance(value, Tensor):
-        tensor = value.detach().cpu().contiguous()
-        # safetensors refuses tensors that share memory, as a shared torso's do.
-        memory = tensor.untyped_storage().data_ptr()
-        shared = any(other.untyped_storage().data_ptr() == memory for other in tensors.values())
-        tensors[name] = tensor.clone() if shared else tensor
+        while name in tensors:  # the keys 1 and "1", or "a/b" and "b" within "a"
+            name += "'"
+        tensors[name] = value.detach().cpu().contiguous()
         return {"tensor": name}
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and all(isinstance(key, str | int | float) for key in value):
         prefix = f"{name}/" if name else ""
         items = value.items()
         return {"items": [[k, _take_tensors(v, f"{prefix}{k}", tensors)] for k, v in items]}
@@ -66,8 +64,15 @@ def _take_tensors(value: Any, name: str, tensors: dict[str, Tensor]) -> Any:
         return value
     raise UserError(
         f"{name} is a {type(value).__name__}, which cannot be stored without pickle. "
-        "Keep state to tensors, numbers, text, lists and dicts."
+        "Keep state to tensors, numbers, text, lists, and dicts with text or numbers as keys."
     )
+
+
+def _apart(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """safetensors refuses tensors that share memory, as a shared torso's do."""
+    owners = {tensor.untyped_storage().data_ptr(): name for name, tensor in tensors.items()}
+    kept = set(owners.values())
+    return {name: tensor if name in kept else tensor.clone() for name, tensor in tensors.items()}
 
 
 def _put_tensors(outline: Any, tensors: Mapping[str, Tensor]) -> Any:

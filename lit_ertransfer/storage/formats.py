@@ -15,22 +15,35 @@ VERSIONS = {
     "study": 1,
     "weights": 1,
 }
+_REMEDIES = {
+    "agents": "run its fit again",
+    "checkpoint": "delete it to train from the start",
+    "dataset": "delete it: a cached source collects it again",
+    "experiment": "choose another --out",
+    "source": "delete it: a cached source is trained again",
+    "study": "choose another --out",
+    "weights": "delete it: a cached source is trained again",
+}
 
 
 def stamp(kind: str) -> dict[str, Any]:
     return {"format": f"lit_ertransfer/{kind}", "version": VERSIONS[kind]}
 
 
-def damaged(path: Path, cause: object) -> UserError:
+def damaged(path: Path, kind: str, cause: object) -> UserError:
     return UserError(
         f"{path} is damaged or not one of our files ({cause}). "
-        "Restore it from a copy, or delete it and it will be made again."
+        f"Restore it from a copy, or {_REMEDIES[kind]}."
     )
 
 
 def check_stamp(header: Mapping[str, Any], kind: str, path: Path) -> None:
-    if header.get("format") != stamp(kind)["format"]:
-        raise damaged(path, f"expected the format {stamp(kind)['format']}")
+    found = header.get("format")
+    for other in VERSIONS.keys() - {kind}:
+        if found == stamp(other)["format"]:
+            raise UserError(f"{path} has the format {other}, not {kind}. Check the path.")
+    if found != stamp(kind)["format"]:
+        raise damaged(path, kind, f"expected the format {stamp(kind)['format']}")
     if str(header.get("version")) != str(VERSIONS[kind]):
         raise UserError(
             f"{path} has format version {header.get('version')}, and this release reads version "

@@ -19,9 +19,9 @@ def read_record(path: Path, kind: str) -> dict[str, Any]:
     try:
         record = dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError, RecursionError) as error:
-        raise damaged(path, error) from error
+        raise damaged(path, kind, error) from error
     check_stamp(record, kind, path)
     content = {key: value for key, value in record.items() if key != "checksum"}
     if digest(content, 64) != record.get("checksum"):
-        raise damaged(path, "its checksum does not match")
+        raise damaged(path, kind, "its checksum does not match")
     return record

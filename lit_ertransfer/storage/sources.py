@@ -51,8 +51,8 @@ class Source:
         cls, folder: Path, manifest: Mapping[str, Any], weights: Mapping[str, Tensor]
     ) -> None:
         """The manifest comes last, so a source that has one is whole."""
-        for stale in folder.glob("greedy-*.safetensors"):
-            stale.unlink()
+        for stale in [folder / MANIFEST, *folder.glob("greedy-*.safetensors")]:
+            stale.unlink(missing_ok=True)
         checksum = write_archive(folder / WEIGHTS, "weights", weights)
         write_record(folder / MANIFEST, "source", {**manifest, "weights_checksum": checksum})
 
@@ -84,5 +84,5 @@ class Source:
         path = self.dataset_for(count)
         content = read_archive(path, "dataset")
         if content["weights_checksum"] != self.manifest["weights_checksum"]:
-            raise damaged(path, "another agent collected it")
+            raise damaged(path, "dataset", "another agent collected it")
         return Transitions(*(content[field][:count] for field in Transitions._fields))

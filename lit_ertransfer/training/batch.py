@@ -7,16 +7,18 @@ from typing import Any
 import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from lit_ertransfer.agents.base import Agent
 from lit_ertransfer.config.experiment import Execution
 from lit_ertransfer.config.trials import Learner
 from lit_ertransfer.data.module import TransitionDataModule
-from lit_ertransfer.errors import Interrupted
+from lit_ertransfer.errors import Interrupted, UserError
 from lit_ertransfer.runs.duration import Duration
 from lit_ertransfer.runs.run import Run
 from lit_ertransfer.storage.checkpoints import ArchiveCheckpointIO
-from lit_ertransfer.training.checkpointing import KeepProgress, check_checkpoint
+from lit_ertransfer.training.checkpointing import KeepProgress
+from lit_ertransfer.training.resuming import Terms
 
 # The trainer options that sources share with their target. The others concern only the target.
 SHARED_OPTIONS = ("accelerator", "devices", "deterministic", "enable_checkpointing")
@@ -36,8 +38,7 @@ def fit_batch(
 ) -> tuple[Agent, TransitionDataModule]:
     """Train the runs, going on from `resume_from`, or else from `checkpoint` if that exists."""
     resume_from = resume_from or (checkpoint if checkpoint.exists() else None)
-    if resume_from is not None:
-        check_checkpoint(resume_from, identity, budget)
+    terms = Terms(identity, budget, {name: execution.trainer.get(name) for name in options})
     torch.set_num_threads(execution.threads)
     agent = learner.agent()
     data = TransitionDataModule(
@@ -48,7 +49,7 @@ def fit_batch(
         compile=execution.compile,
     )
     saves = options.get("enable_checkpointing") is not False
-    keeper = KeepProgress(checkpoint if saves else None, identity, execution.checkpoint_seconds)
+    keeper = KeepProgress(checkpoint if saves else None, terms, execution.checkpoint_seconds)
     given = options.get("callbacks") or []
     arguments: dict[str, Any] = {
         # Networks this small are no faster on a GPU.
@@ -64,10 +65,12 @@ def fit_batch(
         "enable_progress_bar": False,
         "default_root_dir": checkpoint.parent,
         # A batch is one process. Lightning's Slurm support would requeue and reload by itself.
-        "plugins": [ArchiveCheckpointIO(), LightningEnvironment()],
+        "plugins": [ArchiveCheckpointIO(terms.check), LightningEnvironment()],
     }
     try:
         Trainer(**arguments).fit(agent, datamodule=data, ckpt_path=resume_from)
+    except MisconfigurationException as error:
+        raise UserError(f"Lightning refuses the trainer block. Correct it: {error}") from error
     except Exception as error:
         # Ctrl-C also reaches the C++ compiler, whose failure is then no fault.
         if keeper.signal and not isinstance(error, OSError):

@@ -1,19 +1,21 @@
-"""Saving progress by the clock and on a signal, and checking what a checkpoint belongs to."""
+"""Saving progress by the clock and on a signal."""
 
+import logging
 import signal
 import threading
-import time
-from collections.abc import Mapping
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.callbacks.early_stopping import EarlyStoppingReason
 
 from lit_ertransfer.data.module import data_of
-from lit_ertransfer.errors import Interrupted, UserError
-from lit_ertransfer.runs.duration import Duration
-from lit_ertransfer.storage.archive import read_archive
+from lit_ertransfer.errors import Interrupted
+from lit_ertransfer.training.resuming import Terms
+
+log = logging.getLogger(__name__)
 
 CHECKPOINT = "checkpoint.ckpt"
 # Waiting this many times as long as a save took keeps saving under 2% of the time.
@@ -26,29 +28,63 @@ class KeepProgress(Checkpoint):
 
     Args:
         path: Where to save, or None to stop on a signal without saving.
-        identity: What a later fit must match to go on from here.
+        terms: What a later fit is checked against.
         seconds: The least time between two saves.
     """
 
-    def __init__(self, path: Path | None, identity: Mapping[str, Any], seconds: float) -> None:
-        self.path, self.identity, self.seconds = path, identity, seconds
+    def __init__(self, path: Path | None, terms: Terms, seconds: float) -> None:
+        self.path, self.terms, self.seconds = path, terms, seconds
         self.signal: int | None = None
         self._handlers: dict[signal.Signals, Any] = {}
+        self._has_saved = self._stopped_early = False
+
+    def on_load_checkpoint(
+        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        stored = checkpoint["experiment"]
+        if stored["callbacks"] == self.terms.trainer.get("callbacks"):
+            self._stopped_early = stored["stopped_early"]
+        else:
+            # Its state would bring back the old patience.
+            for stopper in trainer.early_stopping_callbacks:
+                checkpoint["callbacks"].pop(stopper.state_key, None)
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Lightning forgets that a fit had ended, and would train on."""
+        if self._stopped_early:
+            log.info("EarlyStopping ended this fit. Change or remove it to go on.")
+        if self._stopped_early or not data_of(trainer).stream.going.any():
+            trainer.should_stop = True
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._due = time.monotonic() + self.seconds
+        self._due = monotonic() + self.seconds
         if threading.current_thread() is threading.main_thread():
             self._handlers = {number: signal.signal(number, self._note) for number in _SIGNALS}
+        if trainer.received_sigterm:  # Lightning would exit with status 0
+            self.signal = signal.SIGTERM
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
-        if self.signal or time.monotonic() >= self._due:
+        # Resumed from an epoch's last batch, Lightning skips that epoch's end and miscounts.
+        # The next batch, or the end of training, is at most a stretch away.
+        if trainer.is_last_batch or trainer.should_stop:
+            return
+        if self.signal or monotonic() >= self._due:
             self._save(trainer)
-        self._stop_if_signalled()
+            self._stop_if_signalled()
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._stopped_early = bool(data_of(trainer).stream.going.any()) and any(
+            stopper.stopping_reason != EarlyStoppingReason.NOT_STOPPED
+            for stopper in trainer.early_stopping_callbacks
+        )
         self._save(trainer)
         self._restore_handlers()
         self._stop_if_signalled()
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """A checkpoint from elsewhere that left nothing to train becomes this folder's too."""
+        if not self._has_saved and trainer.ckpt_path and Path(trainer.ckpt_path) != self.path:
+            self._save(trainer)
 
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, _: BaseException) -> None:
         self._restore_handlers()
@@ -56,14 +92,19 @@ class KeepProgress(Checkpoint):
     def on_save_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
-        budget = str(data_of(trainer).budget)
-        checkpoint["experiment"] = {"identity": self.identity, "budget": budget}
+        checkpoint["experiment"] = {
+            "identity": self.terms.identity,
+            "budget": str(self.terms.budget),
+            "elapsed": data_of(trainer).stream.agent.clock.elapsed,
+            "callbacks": self.terms.trainer.get("callbacks"),
+            "stopped_early": self._stopped_early,
+        }
 
     def _save(self, trainer: Trainer) -> None:
-        began = time.monotonic()
+        began = monotonic()
         if self.path is not None:
             trainer.save_checkpoint(self.path, weights_only=False)
-        now = time.monotonic()
+        self._has_saved, now = True, monotonic()
         self._due = now + max(self.seconds, _WAIT_PER_SAVE * (now - began))
 
     def _note(self, number: int, frame: object) -> None:
@@ -76,29 +117,3 @@ class KeepProgress(Checkpoint):
     def _restore_handlers(self) -> None:
         while self._handlers:
             signal.signal(*self._handlers.popitem())
-
-
-def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:
-    """The settings in which two identities differ, or nothing if they are equal."""
-    names = [name for name in {**stored, **wanted} if stored.get(name) != wanted.get(name)]
-    shown = [f"{name} was {stored.get(name)} and is now {wanted.get(name)}" for name in names[:3]]
-    return "; ".join(shown) + ("; and more" if len(names) > 3 else "")
-
-
-def check_budget(place: Path, stored: str, budget: Duration) -> None:
-    before = Duration.parse(stored)
-    if before.unit != budget.unit or before.count > budget.count:
-        raise UserError(
-            f"{place} has a budget of {before}, which cannot become {budget}. "
-            "Keep or raise the budget, or start anew with another --out."
-        )
-
-
-def check_checkpoint(path: Path, identity: Mapping[str, Any], budget: Duration) -> None:
-    stored = read_archive(path, "checkpoint").get("experiment", {})
-    if conflict := differences(stored.get("identity", {}), identity):
-        raise UserError(
-            f"{path} is from another experiment: {conflict}. "
-            "Use that experiment's settings, or start anew without it."
-        )
-    check_budget(path, stored["budget"], budget)

@@ -16,6 +16,7 @@ from lit_ertransfer.runs.duration import Duration
 from lit_ertransfer.training.player import Player, Snapshots
 
 MOST_QUEUED = 2048
+_MOST_QUEUED_NUMBERS = 2**26
 
 
 class Evaluate(Callback):
@@ -35,11 +36,13 @@ class Evaluate(Callback):
         self._queued = self._stretches = 0
         self._results: list[Tensor] = []
         self.latest: dict[int, float] = {}
+        self._has_started = False
 
     def curves(self) -> pd.DataFrame:
         """One row an evaluation: `run`, `step`, `episode` and `score`."""
         columns = ["run", "step", "episode", "score"]
-        table = pd.DataFrame(torch.cat(self._results).numpy(), columns=columns)
+        rows = torch.cat([torch.zeros(0, len(columns), dtype=torch.float64), *self._results])
+        table = pd.DataFrame(rows.numpy(), columns=columns)
         table = table.astype(dict.fromkeys(columns[:3], int)).sort_values(columns[:2])
         return table.reset_index(drop=True)
 
@@ -48,7 +51,9 @@ class Evaluate(Callback):
         self.agent, self.data = agent, data
         self.player = Player(agent, data, self.episodes)
         self._now = Snapshots(agent.clock.ids, agent.clock.elapsed, self.kept(agent))
-        self._queue = [_to(snapshots, data.device) for snapshots in self._queue]
+        numbers = sum(layer[0].numel() for layer in self._now.weights)
+        self._most_queued = min(MOST_QUEUED, _MOST_QUEUED_NUMBERS // numbers)
+        self._has_started = True
         intervals = [[self.every, data.budget]] * len(data.runs)
         agent.clock.set_alarm(self.state_key, intervals, self._snapshot)
         if not data.stream.steps_played:
@@ -57,12 +62,20 @@ class Evaluate(Callback):
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
         self._stretches += 1
         first, epoch_ends = not self._results, self._stretches % EPOCH_STRETCHES == 0
-        if first or epoch_ends or self._queued >= MOST_QUEUED or not self.data.stream.going.any():
+        is_full = self._queued >= self._most_queued
+        if first or epoch_ends or is_full or not self.data.stream.going.any():
             self._play_queue()
         pl_module.log("score", sum(self.latest.values()) / max(len(self.latest), 1), batch_size=1)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._play_queue()
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # With nothing left to train, Lightning skips the hooks above, though a queue may wait.
+        if not self._has_started:
+            self.on_train_start(trainer, pl_module)
+            self._play_queue()
+        self._has_started = False
 
     def kept(self, agent: Agent) -> list[Tensor]:
         """What a snapshot holds. The Q-network comes first."""
@@ -82,7 +95,7 @@ class Evaluate(Callback):
     def _play_queue(self) -> None:
         if not self._queue:
             return
-        snapshots = Snapshots.join(self._queue)
+        snapshots = self._joined_queue()
         self._queue, self._queued = [], 0
         snapshots = snapshots.take(finite_runs(snapshots.weights).nonzero()[:, 0])
         if len(snapshots.runs):
@@ -90,9 +103,12 @@ class Evaluate(Callback):
             draws = snapshots.elapsed[:, self.every.column]
             self.scored(snapshots, self.player.scores(snapshots, draws))
 
+    def _joined_queue(self) -> Snapshots:
+        return Snapshots.join([snapshots.to(self.data.device) for snapshots in self._queue])
+
     def state_dict(self) -> dict[str, Any]:
         self._results = [torch.cat(self._results)] if self._results else []
-        self._queue = [Snapshots.join(self._queue)] if self._queue else []
+        self._queue = [self._joined_queue()] if self._queue else []
         return {
             "queue": [list(snapshots) for snapshots in self._queue],
             "results": self._results,
@@ -105,8 +121,3 @@ class Evaluate(Callback):
         self._queued = sum(len(snapshots.runs) for snapshots in self._queue)
         self._results, self.latest = state_dict["results"], state_dict["latest"]
         self._stretches = state_dict["stretches"]
-
-
-def _to(snapshots: Snapshots, device: torch.device) -> Snapshots:
-    weights = [layer.to(device) for layer in snapshots.weights]
-    return Snapshots(snapshots.runs.to(device), snapshots.elapsed.to(device), weights)

@@ -2,92 +2,119 @@
 
 import logging
 import secrets
+from collections.abc import Sequence
+from io import StringIO
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from ruamel.yaml import YAML
 
 from lit_ertransfer.config.experiment import Experiment
 from lit_ertransfer.errors import UserError
-from lit_ertransfer.files import atomic
+from lit_ertransfer.files import write_text
 from lit_ertransfer.report.build import write_fit_report
+from lit_ertransfer.runs.duration import Duration
 from lit_ertransfer.storage.records import write_record
-from lit_ertransfer.training.checkpointing import (
-    CHECKPOINT,
-    check_budget,
-    check_checkpoint,
-    differences,
-)
+from lit_ertransfer.training.checkpointing import CHECKPOINT
 from lit_ertransfer.training.folders import earlier_record, exclusive
-from lit_ertransfer.training.memory import bytes_per_run, check_memory
+from lit_ertransfer.training.memory import bytes_per_run, bytes_to_collect, check_memory
 from lit_ertransfer.training.progress import ShowProgress
-from lit_ertransfer.training.sources import make_sources, source_orders
-from lit_ertransfer.training.targets import train_trials
+from lit_ertransfer.training.resuming import Terms, check_budget, differences, furthest_checkpoint
+from lit_ertransfer.training.sources import SourceOrder, make_sources, source_orders
+from lit_ertransfer.training.targets import CURVES, train_trials
 from lit_ertransfer.training.tracking import Tracker
 
 log = logging.getLogger(__name__)
+
+RECORD = "experiment.json"
 
 
 def run_experiment(
     experiment: Experiment, out: Path, resume_from: Path | None = None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Train what `out` does not hold yet, and return the curves and the comparisons."""
-    trials, execution, identity = experiment.trials(), experiment.execution, experiment.identity()
+    trials, execution = experiment.trials(), experiment.execution
     orders = source_orders(trials)
+    terms = Terms(experiment.identity(), experiment.target.budget, execution.trainer)
+    # What can be refused without the lock leaves no folder behind.
     check_memory(len(trials) * bytes_per_run(experiment.target.learner), f"{len(trials):,} runs")
-    if orders:
-        check_memory(len(orders) * bytes_per_run(orders[0].recipe.learner), "The sources")
+    _check_source_memory(orders)
     if resume_from is not None:
-        check_checkpoint(resume_from, identity, experiment.target.budget)
+        terms.steps_in(resume_from)
     earlier_record(out, "experiment")
     for notice in experiment.notices:
         log.warning(notice)
 
-    def progress(phase: str) -> list[ShowProgress]:
-        return [ShowProgress(phase)] if execution.trainer.get("enable_progress_bar", True) else []
-
-    with exclusive(out), Tracker(experiment, out, _claim(experiment, out)) as tracker:
-        if orders:
-            recipe = orders[0].recipe
-            trained = make_sources(orders, execution, progress(f"Sources on {recipe.env}"))
-            log.info(
-                "Sources: %d trained, %d reused, in %s", trained, len(orders) - trained, recipe.path
+    with exclusive(out):
+        record = _record_for(experiment, out)
+        start = furthest_checkpoint(out / CHECKPOINT, resume_from, terms)
+        write_record(out / RECORD, "experiment", record)
+        _write_config(experiment, out)
+        with Tracker(experiment, out, record["wandb_id"]) as tracker:
+            if start is not None:
+                log.info("Going on from %s", start)
+            # A checkpoint holds the transfer, so going on needs no source.
+            if orders and (start is None or experiment.wandb.log_sources):
+                _provide_sources(experiment, orders)
+            phase = f"Training on {experiment.target.learner.env}"
+            curves = train_trials(
+                trials,
+                execution,
+                out,
+                terms.identity,
+                watchers=[*_progress(experiment, phase), *tracker.callbacks],
+                logger=tracker.logger,
+                resume_from=start,
             )
-        if resume_from or (out / CHECKPOINT).exists():
-            log.info("Going on from %s", resume_from or out / CHECKPOINT)
-        curves = train_trials(
-            trials,
-            execution,
-            out,
-            identity,
-            watchers=[
-                *progress(f"Training on {experiment.target.learner.env}"),
-                *tracker.callbacks,
-            ],
-            logger=tracker.logger,
-            resume_from=resume_from,
-        )
-        comparisons = write_fit_report(curves, out)
-        tracker.log_results(curves, comparisons)
+            if (curves["status"] == "complete").any():
+                write_record(out / RECORD, "experiment", {**record, "budget": str(terms.budget)})
+            comparisons = write_fit_report(curves, out)
+            tracker.log_results(curves, comparisons)
     return curves, comparisons
 
 
-def _claim(experiment: Experiment, out: Path) -> str:
-    """Mark `out` as this experiment's, and return the id of its W&B run."""
-    identity, budget = experiment.identity(), experiment.target.budget
+def _check_source_memory(orders: Sequence[SourceOrder]) -> None:
+    """Only for what the cache lacks: a larger machine may have made the rest."""
+    if missing := [order for order in orders if not order.is_filled()]:
+        learner, size = missing[0].recipe.learner, max(missing[0].sizes)
+        untrained = sum(not order.is_trained() for order in missing)
+        check_memory(untrained * bytes_per_run(learner), "The sources")
+        check_memory(bytes_to_collect(learner, size), f"source.transitions of {size:,}")
+
+
+def _progress(experiment: Experiment, phase: str) -> list[ShowProgress]:
+    is_shown = experiment.execution.trainer.get("enable_progress_bar") is not False
+    return [ShowProgress(phase)] if is_shown else []
+
+
+def _provide_sources(experiment: Experiment, orders: Sequence[SourceOrder]) -> None:
+    recipe = orders[0].recipe
+    watchers = _progress(experiment, f"Sources on {recipe.env}")
+    trained = make_sources(orders, experiment.execution, watchers)
+    log.info("Sources: %d trained, %d reused, in %s", trained, len(orders) - trained, recipe.path)
+
+
+def _record_for(experiment: Experiment, out: Path) -> dict[str, Any]:
+    """What marks `out` as this experiment's. Its `budget` is the last one completed, if any."""
+    identity = experiment.identity()
     earlier = earlier_record(out, "experiment")
-    if earlier:
-        if conflict := differences(earlier["identity"], identity):
-            raise UserError(f"{out} holds another experiment: {conflict}. Choose another --out.")
-        # A budget that never got as far as a checkpoint or a result binds nobody.
-        if (out / CHECKPOINT).exists():
-            check_checkpoint(out / CHECKPOINT, identity, budget)
-        elif (out / "curves.csv").exists():
-            check_budget(out, earlier["budget"], budget)
-    run_id = earlier["wandb_id"] if earlier else secrets.token_hex(6)
-    record = {"identity": identity, "budget": str(budget), "wandb_id": run_id}
-    write_record(out / "experiment.json", "experiment", record)
-    with atomic(out / "config.yaml") as draft:
-        writer = YAML(pure=True)
-        writer.dump({**experiment.settings, "out": None, "ckpt_path": None}, draft)
-    return run_id
+    if earlier is None:
+        return {"identity": identity, "budget": None, "wandb_id": secrets.token_hex(6)}
+    stored = earlier["identity"]
+    if not any((out / name).exists() for name in (CHECKPOINT, CURVES)):
+        # Nothing is computed yet, so a fit that failed to compile may be tried without.
+        stored = {**stored, **experiment.execution.identity()}
+    if conflict := differences(stored, identity):
+        raise UserError(f"{out} holds another experiment: {conflict}. Choose another --out.")
+    if earlier["budget"] is not None:
+        before = Duration.parse(earlier["budget"])
+        check_budget(out, before, experiment.target.budget, before.count)
+    return {"identity": identity, "budget": earlier["budget"], "wandb_id": earlier["wandb_id"]}
+
+
+def _write_config(experiment: Experiment, out: Path) -> None:
+    """Without `out` and `ckpt_path`, so that a fit from this file starts anew elsewhere."""
+    text = StringIO()
+    YAML(pure=True).dump({**experiment.settings, "out": None, "ckpt_path": None}, text)
+    write_text(out / "config.yaml", text.getvalue())

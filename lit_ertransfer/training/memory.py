@@ -32,12 +32,19 @@ def bytes_per_run(learner: Learner) -> int:
     return numbers * DTYPES[learner.precision].itemsize
 
 
+def bytes_to_collect(learner: Learner, transitions: int) -> int:
+    """A source's dataset is held as steps, stacked, shuffled and as it is written."""
+    row = row_width(learner.task.env_class.spaces) * DTYPES[learner.precision].itemsize
+    return 4 * transitions * row
+
+
 def check_memory(needed: int, what: str) -> None:
     installed = psutil.virtual_memory().total
     if IMPORTS + needed > installed:
         raise UserError(
             f"{what} would need about {gigabytes(IMPORTS + needed)} of memory, and this machine "
-            f"has {gigabytes(installed)}. Use fewer seeds, smaller buffers or a smaller network."
+            f"has {gigabytes(installed)}. "
+            "Use fewer seeds, fewer transitions, smaller buffers or a smaller network."
         )
 
 

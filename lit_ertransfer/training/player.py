@@ -34,6 +34,10 @@ class Snapshots(NamedTuple):
         layers = [layer.index_select(0, rows) for layer in self.weights]
         return Snapshots(self.runs[rows], self.elapsed[rows], layers)
 
+    def to(self, device: torch.device) -> "Snapshots":
+        layers = [layer.to(device) for layer in self.weights]
+        return Snapshots(self.runs.to(device), self.elapsed.to(device), layers)
+
 
 class Player(nn.Module):
     """Has its own network, envs and random streams, so it cannot disturb training."""

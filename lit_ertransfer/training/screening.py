@@ -47,8 +47,7 @@ class ScreenSources(Evaluate):
     def outcome(self, run: int) -> tuple[dict[str, Any], dict[str, Tensor]]:
         """What the manifest says of a run, and its chosen weights."""
         runs, elapsed, weights = self.best[run]["snapshot"]
-        device = self.data.device
-        snapshot = Snapshots(runs.to(device), elapsed.to(device), [w.to(device) for w in weights])
+        snapshot = Snapshots(runs, elapsed, weights).to(self.data.device)
         solved = bool(self.data.stream.halted[run])
         # A source that never succeeded cost all of its training, wherever its best point was.
         steps, episodes = (elapsed[0] if solved else self.agent.clock.elapsed[run]).tolist()

@@ -1,13 +1,11 @@
 """Making the sources that are not in the cache yet."""
 
-import logging
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import torch
-from filelock import FileLock, Timeout
 from lightning import Callback
 from tensordict.nn import TensorDictModule
 
@@ -16,17 +14,18 @@ from lit_ertransfer.config.trials import SourceRecipe, Trial
 from lit_ertransfer.data.collector import RunCollector
 from lit_ertransfer.data.module import DTYPES
 from lit_ertransfer.envs.tasks import make_env
+from lit_ertransfer.errors import UserError
 from lit_ertransfer.hashing import digest
 from lit_ertransfer.replay.transitions import Transitions
 from lit_ertransfer.runs.random import permutation, stream_keys
 from lit_ertransfer.runs.run import Run
 from lit_ertransfer.storage.archive import read_archive
+from lit_ertransfer.storage.formats import damaged
 from lit_ertransfer.storage.sources import MANIFEST, WEIGHTS, Source, dataset_path, seed_folder
 from lit_ertransfer.training.batch import SHARED_OPTIONS, fit_batch
-from lit_ertransfer.training.provenance import provenance
+from lit_ertransfer.training.folders import exclusive
+from lit_ertransfer.training.provenance import Provenance
 from lit_ertransfer.training.screening import ScreenSources
-
-log = logging.getLogger(__name__)
 
 # Each env that fills a dataset plays at least this long, so that whole episodes make up most of it.
 _LEAST_STEPS_PER_ENV = 1000
@@ -54,13 +53,29 @@ class SourceOrder:
         return self.recipe.learner.run(self.seed, "source", role="source")
 
     def is_trained(self) -> bool:
-        return (self.folder / MANIFEST).exists() and (self.folder / WEIGHTS).exists()
+        return _is_trained(self.folder)
 
     def missing_sizes(self) -> list[int]:
         return [size for size in self.sizes if not dataset_path(self.folder, size).exists()]
 
     def is_filled(self) -> bool:
         return self.is_trained() and not self.missing_sizes()
+
+    def check_stored(self) -> None:
+        """Read what the cache holds of this source, so that damage shows before any training."""
+        if not self.is_trained():
+            return
+        source = Source(self.folder)
+        found = source.manifest["recipe"], source.manifest["seed"]
+        if found != (digest(self.recipe.identity()), self.seed):
+            raise damaged(self.folder / MANIFEST, "source", "it has another seed or settings")
+        source.weights()
+        for size in self.sizes - set(self.missing_sizes()):
+            source.transitions(size)
+
+
+def _is_trained(folder: Path) -> bool:
+    return (folder / MANIFEST).exists() and (folder / WEIGHTS).exists()
 
 
 def source_orders(trials: Iterable[Trial]) -> list[SourceOrder]:
@@ -81,17 +96,20 @@ def make_sources(
 
     A process that wants a source which another is making waits for it.
     """
+    for order in orders:
+        order.check_stored()
     if all(order.is_filled() for order in orders):
         return 0
+    torch.set_num_threads(execution.threads)
     with ExitStack() as locks:
         for family in sorted({order.recipe.path for order in orders}):
-            locks.enter_context(_lock(family))
+            locks.enter_context(exclusive(family, wait=True))
         name = f"training-{digest([[order.name for order in orders], execution.identity()])}.ckpt"
         checkpoint = orders[0].recipe.path / name
         untrained = [order for order in orders if not order.is_trained()]
         if untrained and checkpoint.exists():
             # The batch stays as it began, though some of its sources may be stored by now.
-            begun = set(read_archive(checkpoint, "checkpoint")["experiment"]["identity"]["sources"])
+            begun = _sources_in(checkpoint)
             if begun >= {order.name for order in untrained}:
                 untrained = [order for order in orders if order.name in begun]
             else:
@@ -99,6 +117,7 @@ def make_sources(
         if untrained:
             _train(untrained, execution, checkpoint, watchers)
         checkpoint.unlink(missing_ok=True)
+        _remove_spent_checkpoints(checkpoint.parent)
         for size in sorted({size for order in orders for size in order.missing_sizes()}):
             at_once = max(1, _TRANSITIONS_AT_ONCE // size)
             wanting = [order for order in orders if size in order.sizes]
@@ -107,15 +126,17 @@ def make_sources(
     return len(untrained)
 
 
-def _lock(family: Path) -> FileLock:
-    family.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(family / ".lock")
-    try:
-        lock.acquire(blocking=False)
-        lock.release()
-    except Timeout:
-        log.info("Waiting for another process that is training %s.", family)
-    return lock
+def _sources_in(checkpoint: Path) -> set[str]:
+    return set(read_archive(checkpoint, "checkpoint")["experiment"]["identity"]["sources"])
+
+
+def _remove_spent_checkpoints(family: Path) -> None:
+    """A batch that was given up is of no use once other batches have made all its sources."""
+    for checkpoint in family.glob("training-*.ckpt"):
+        with suppress(UserError):  # it is refused to the fit that needs it
+            names = (name.rpartition("/") for name in _sources_in(checkpoint))
+            if all(_is_trained(seed_folder(family.parent / of, int(at))) for of, _, at in names):
+                checkpoint.unlink()
 
 
 def _train(
@@ -125,20 +146,19 @@ def _train(
     watchers: Sequence[Callback],
 ) -> None:
     recipe = orders[0].recipe
-    screen = ScreenSources(str(recipe.screen_every))
+    screen, provenance = ScreenSources(str(recipe.screen_every)), Provenance()
     _, data = fit_batch(
         recipe.learner,
         [order.run for order in orders],
         recipe.budget,
         execution,
-        callbacks=[screen, *watchers],
+        callbacks=[screen, provenance, *watchers],
         options={
             name: value for name, value in execution.trainer.items() if name in SHARED_OPTIONS
         },
         checkpoint=checkpoint,
         identity={"sources": [order.name for order in orders]},
     )
-    made_with = provenance(data, execution)
     for row, order in enumerate(orders):
         if order.is_trained():
             continue
@@ -154,7 +174,7 @@ def _train(
             "diverged": bool(data.stream.diverged[row]) and not facts["solved"],
             "budget": str(order.recipe.budget),
             "recipe": digest(order.recipe.identity()),
-            "made_with": made_with,
+            "made_with": provenance.record(),
         }
         Source.write(order.folder, manifest, weights)
 

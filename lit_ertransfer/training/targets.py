@@ -1,12 +1,13 @@
 """Training a batch of trials and storing its results."""
 
 import json
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from lightning import Callback
+from lightning import Callback, LightningModule, Trainer
 
 from lit_ertransfer.config import trainer
 from lit_ertransfer.config.experiment import Execution
@@ -15,15 +16,18 @@ from lit_ertransfer.data.module import TransitionDataModule
 from lit_ertransfer.files import atomic, write_text
 from lit_ertransfer.report.csv_files import guarded
 from lit_ertransfer.report.curves import CLOCK_COLUMNS, tidy, write_curves
+from lit_ertransfer.report.wording import seed_list
 from lit_ertransfer.storage.agents import write_agents
 from lit_ertransfer.storage.sources import Source
 from lit_ertransfer.training.batch import fit_batch
 from lit_ertransfer.training.checkpointing import CHECKPOINT
 from lit_ertransfer.training.evaluation import Evaluate
-from lit_ertransfer.training.provenance import provenance
+from lit_ertransfer.training.provenance import Provenance
 from lit_ertransfer.transfer.buffer import LoadBuffer
 from lit_ertransfer.transfer.head import ResetHead
 from lit_ertransfer.transfer.weights import LoadWeights
+
+log = logging.getLogger(__name__)
 
 CURVES, EPISODES, PROVENANCE = "curves.csv", "episodes.csv", "provenance.json"
 
@@ -51,6 +55,7 @@ def train_trials(
         for callback in _transfer_callbacks(recipe, group)
     ]
     evaluate = Evaluate(str(target.evaluate_every), target.evaluation_episodes)
+    sources, provenance = SourceFacts(trials), Provenance()
     options = trainer.instantiate(execution.trainer)
     if options.get("logger", True) is True:
         options["logger"] = logger
@@ -62,7 +67,7 @@ def train_trials(
         ],
         target.budget,
         execution,
-        callbacks=[*transfers, evaluate, *watchers],
+        callbacks=[*transfers, sources, evaluate, provenance, *watchers],
         options=options,
         checkpoint=folder / CHECKPOINT,
         identity=identity,
@@ -70,15 +75,49 @@ def train_trials(
     )
 
     write_agents(folder, agent, labels)
-    write_text(folder / PROVENANCE, json.dumps(provenance(data, execution), indent=2) + "\n")
+    write_text(folder / PROVENANCE, json.dumps(provenance.record(), indent=2) + "\n")
     episodes = guarded(pd.DataFrame(labels)).join(
         data.stream.episodes.table().set_index("run"), how="inner"
     )
     with atomic(folder / EPISODES) as draft:
         episodes.to_csv(draft, index=False, lineterminator="\n")
-    curves = _curves(trials, evaluate.curves(), data)
+    curves = _curves(trials, evaluate.curves(), data, sources.facts)
     write_curves(curves, folder / CURVES)
     return curves
+
+
+class SourceFacts(Callback):
+    """What the results say of each trial's source. A resumed fit has them without the source."""
+
+    def __init__(self, trials: Sequence[Trial]) -> None:
+        self._trials = trials
+        self.facts: list[dict[str, Any]] = []
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.facts = self.facts or [_source_facts(trial) for trial in self._trials]
+        pairs = zip(self._trials, self.facts, strict=True)
+        if seeds := sorted({trial.seed for trial, facts in pairs if facts.get("source_diverged")}):
+            log.warning(
+                "Diverged source: %s. It was stopped there, and counts as unsolved.",
+                seed_list(seeds),
+            )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"facts": self.facts}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.facts = state_dict["facts"]
+
+
+def _source_facts(trial: Trial) -> dict[str, Any]:
+    if trial.transfer is None:
+        return {}
+    manifest = Source.find(trial.transfer.source.path, trial.seed).manifest
+    return {
+        "source_steps": manifest["cost"]["steps"],
+        "source_solved": str(manifest["solved"]),
+        "source_diverged": manifest["diverged"],
+    }
 
 
 def _transfer_callbacks(recipe: TransferRecipe, variant: str) -> list[Callback]:
@@ -93,7 +132,10 @@ def _transfer_callbacks(recipe: TransferRecipe, variant: str) -> list[Callback]:
 
 
 def _curves(
-    trials: Sequence[Trial], scores: pd.DataFrame, data: TransitionDataModule
+    trials: Sequence[Trial],
+    scores: pd.DataFrame,
+    data: TransitionDataModule,
+    source_facts: Sequence[Mapping[str, Any]],
 ) -> pd.DataFrame:
     budget, every = data.budget, trials[0].target.evaluate_every
     # The last point of an earlier, lower budget is not a point of this one.
@@ -101,18 +143,17 @@ def _curves(
     scores = scores[(clock % every.count == 0) | (clock == budget.count)]
     runs = []
     endings = zip(data.stream.diverged.tolist(), data.stream.finished.tolist(), strict=True)
-    for trial, (diverged, finished) in zip(trials, endings, strict=True):
+    for trial, facts, (diverged, finished) in zip(trials, source_facts, endings, strict=True):
         scale = trial.target.learner.task.scale
         run = {
             **trial.label(),
+            **facts,
             "clock": budget.unit,
             "floor": scale.floor,
             "threshold": scale.threshold,
             "status": "diverged" if diverged else "complete" if finished else "stopped",
         }
-        if trial.transfer:
-            manifest = Source.find(trial.transfer.source.path, trial.seed).manifest
-            run["source_steps"] = manifest["cost"]["steps"]
-            run["source_solved"] = str(manifest["solved"])
         runs.append(run)
-    return tidy(pd.DataFrame(runs).join(scores.set_index("run"), how="inner"))
+    # A run that diverged before its first score still gets a row, so that it is counted.
+    curves = pd.DataFrame(runs).join(scores.set_index("run"), how="left")
+    return tidy(curves.fillna({"step": 0, "episode": 0}))
