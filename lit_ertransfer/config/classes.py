@@ -1,4 +1,4 @@
-"""The classes that settings name: agents, callbacks, loggers and profilers."""
+"""The classes that settings name: agents, callbacks and loggers."""
 
 import sys
 import traceback
@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 
 from jsonargparse._parameter_resolvers import ParamData, get_signature_parameters
-from lightning.pytorch import callbacks, loggers, profilers
+from lightning.pytorch import callbacks, loggers
 
 import lit_ertransfer
 from lit_ertransfer.agents.base import Agent
@@ -21,7 +21,6 @@ HOMES: dict[type, ModuleType] = {
     Agent: lit_ertransfer,
     callbacks.Callback: callbacks,
     loggers.Logger: loggers,
-    profilers.Profiler: profilers,
 }
 
 

@@ -28,11 +28,22 @@ def combine(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     for layer in layers:
         given = _merge_block("", FitSettings, given, layer)
     given["trainer"] = trainer.honoured(given.get("trainer", {}))
-    source_model = given.get("source", {}).get("model")
-    if isinstance(source_model, dict) and "class_path" not in source_model:
-        hint = _hints(FitSettings)["model"]
-        given["source"]["model"] = _merge("source.model", hint, given.get("model"), source_model)
-    return _convert_block("", FitSettings, given)
+    changes = given.get("source", {}).get("model")
+    if not follows_target(changes):
+        return _convert_block("", FitSettings, given)
+    # They are read as settings of the target's class, but kept apart so as to go on following it.
+    hint = _hints(FitSettings)["model"]
+    given["source"]["model"] = _merge("source.model", hint, given.get("model"), changes)
+    settings = _convert_block("", FitSettings, given)
+    own, whole = {*changes["init_args"], *changes["dict_kwargs"]}, settings["source"]["model"]
+    arguments = {**whole["init_args"], **whole.get("dict_kwargs", {})}
+    settings["source"]["model"] = {"init_args": {key: arguments[key] for key in sorted(own)}}
+    return settings
+
+
+def follows_target(source_model: Any) -> bool:
+    """Whether `source.model` holds changes to the target's model, and no class of its own."""
+    return isinstance(source_model, dict) and "class_path" not in source_model
 
 
 def _hints(block: type) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from ruamel.yaml import YAML
 from lit_ertransfer.agents.base import Agent
 from lit_ertransfer.config.arguments import layers_of, options
 from lit_ertransfer.config.classes import find_class
-from lit_ertransfer.config.layers import combine
+from lit_ertransfer.config.layers import combine, follows_target
 from lit_ertransfer.config.reference import help_text
 from lit_ertransfer.config.settings import BLOCK_CLASSES, FitSettings, TrainerSettings
 from lit_ertransfer.errors import UserError
@@ -84,9 +84,14 @@ class ExperimentCLI(LightningCLI):
         return values
 
     def _with_defaults(self, settings: dict[str, Any]) -> dict[str, Any]:
+        source = settings.get("source", {})
+        # The parser would take settings without a class for those of a bare Agent.
+        changes = {"model": source.pop("model")} if follows_target(source.get("model")) else {}
         try:
             config = self.parser.parse_object(settings)
         except ArgumentError as error:
             cause = " ".join(" ".join(str(error).splitlines()[-2:]).split())
             raise UserError(f"A setting does not fit its class. Correct this: {cause}") from error
-        return json.loads(self.parser.dump(config, format="json", skip_unset=False))
+        values = json.loads(self.parser.dump(config, format="json", skip_unset=False))
+        values["source"] |= changes
+        return values

@@ -5,7 +5,6 @@ from typing import Literal
 
 from lightning import Callback
 from lightning.pytorch.loggers import Logger
-from lightning.pytorch.profilers import Profiler
 
 from lit_ertransfer.agents.base import Agent
 
@@ -152,7 +151,7 @@ class TrainerSettings:
         callbacks: Callbacks for the target's runs. They can monitor `score` and `loss`.
         logger: true for W&B, false for none, or Lightning loggers in place of W&B.
         log_every_n_steps: How many of Lightning's batches pass between two logs of the loss.
-        profiler: Profile the target's runs: simple, advanced, pytorch or a Profiler.
+        profiler: Profile the target's runs: simple or advanced.
     """
 
     accelerator: Literal["cpu", "gpu", "cuda", "auto"] = "cpu"
@@ -168,7 +167,7 @@ class TrainerSettings:
     callbacks: list[Callback] | Callback | None = None
     logger: bool | list[Logger] | Logger = True
     log_every_n_steps: int | None = None
-    profiler: Literal["simple", "advanced", "pytorch"] | Profiler | None = None
+    profiler: Literal["simple", "advanced"] | None = None
 
 
 BLOCK_CLASSES: dict[str, type] = {

@@ -43,7 +43,9 @@ def read_value(text: str | bytes, name: str = "The value", *, as_written: bool =
         raise UserError(f"{name} is not text that we can read. Save it as UTF-8.") from error
     # A value that contradicts its tag, as in `!!bool 7`, raises one of Python's own errors.
     except (YAMLError, RecursionError, ValueError, LookupError, TypeError) as error:
-        raise UserError(f"{name} is not valid YAML ({_cause(error)}). Correct it.") from error
+        pasted = b"\xc2\xa0" in text if isinstance(text, bytes) else "\xa0" in text
+        remedy = "Replace its no-break spaces with plain ones." if pasted else "Correct it."
+        raise UserError(f"{name} is not valid YAML ({_cause(error)}). {remedy}") from error
 
 
 def _vet(root: Node, kept_as_text: list[str]) -> None:

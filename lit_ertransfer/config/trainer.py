@@ -94,7 +94,7 @@ def own_callbacks(options: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def instantiate(options: dict[str, Any]) -> dict[str, Any]:
-    """The same options, with their callbacks, loggers and profiler as objects."""
+    """The same options, with their callbacks and loggers as objects."""
     if not options:
         return {}
     parser = LightningArgumentParser(exit_on_error=False, parser_mode="json")

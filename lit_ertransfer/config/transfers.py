@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from lit_ertransfer.checks import given_folder, given_path, require
+from lit_ertransfer.config.layers import follows_target
 from lit_ertransfer.config.learners import checked_learner, or_default
 from lit_ertransfer.config.settings import SourceSettings
 from lit_ertransfer.config.trials import Learner, SourceRecipe, StoredSource, Target, TransferRecipe
@@ -69,6 +70,9 @@ def _source_recipe(settings: dict[str, Any]) -> SourceRecipe:
     for name in ("buffer_size", "batch_size"):
         block[name] = or_default(block[name], settings["data"][name])
     model = block["model"] or settings["model"]
+    if follows_target(model):
+        arguments = {**settings["model"].get("init_args", {}), **model["init_args"]}
+        model = {**settings["model"], "init_args": arguments}
     try:
         learner = checked_learner(model, block, "source", settings["trainer"])
     except UserError as error:

@@ -61,8 +61,9 @@ def convert(name: str, hint: Any, given: Any) -> Any:
     ]
     if choices and isinstance(given, str) and nearest_name(given, choices):
         raise unknown_name(name, given, choices)
-    wanted = dict.fromkeys([*choices, *(_WANTED[shape] for shape in shapes if shape in _WANTED)])
-    raise UserError(f"{name} is {_described(given)}. Give {' or '.join(wanted)}.")
+    *others, last = [*choices, *(_WANTED[shape] for shape in shapes if shape in _WANTED)]
+    wanted = f"{', '.join(others)} or {last}" if others else last
+    raise UserError(f"{name} is {_described(given)}. Give {wanted}.")
 
 
 def as_word_or_number(hint: Any, given: Any) -> Any:

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from importlib.metadata import version
@@ -81,7 +82,7 @@ def test_a_failure_of_the_system_ends_with_its_cause(cli, monkeypatch):
     monkeypatch.setattr("shutil.copyfile", full_disk)
     result = cli("init")
     assert result.returncode == 1
-    assert result.stderr.endswith("No space left on device\n")
+    assert re.fullmatch(r"Error: .*No space left on device: \S+\n", result.stderr)
 
 
 @pytest.mark.parametrize("config", CONFIGS, ids=lambda path: path.stem)

@@ -6,7 +6,8 @@ from lit_ertransfer.config import experiment, learners, text, trainer
 from lit_ertransfer.config.reference import settings_by_block
 from lit_ertransfer.envs.tasks import TASKS
 from lit_ertransfer.runs.run import MOST_SEEDS
-from lit_ertransfer.study.description import MOST_EXPERIMENTS, MOST_RUNS
+from lit_ertransfer.study.description import MOST_EVALUATIONS, MOST_EXPERIMENTS, MOST_RUNS
+from lit_ertransfer.study.plan import MOST_BATCHES
 
 SETTINGS = [setting for block in settings_by_block().values() for setting in block]
 
@@ -51,6 +52,8 @@ def test_the_page_states_the_limits(page):
         "Seeds": MOST_SEEDS,
         "Runs in a study": MOST_RUNS,
         "Experiments in a study's grid": MOST_EXPERIMENTS,
+        "Evaluations in a study": MOST_EVALUATIONS,
+        "Batches in a study": MOST_BATCHES,
         "Points in a curve": experiment.MOST_POINTS,
         "Episodes in an evaluation": experiment.MOST_EVALUATION_EPISODES,
         "Hidden layers": learners.MOST_LAYERS,

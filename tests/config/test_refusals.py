@@ -124,6 +124,7 @@ def _alias_bomb():
         ("- a\n- b\n", "holds no settings"),
         ("seeds: 2\nbudget: [1\n", "is not valid YAML (line 3"),
         ("data:\n\tenv: x\n", "line 2: indent with spaces"),
+        ("seeds:\xa02\nthreads: 1\n", "Replace its no-break spaces"),
         ("seeds: 2\n---\nseeds: 3\n", "line 2"),
         ("seeds: 2\nthreads: 1\nseeds: 3\n", "line 3: duplicate key 'seeds', first set on line 1"),
         ("data:\n  <<: {env: a}\n  batch_size: 1\n  batch_size: 2\n", "duplicate key 'batch_size'"),

@@ -145,6 +145,12 @@ def test_the_sources_model_starts_from_the_targets_unless_it_has_a_class(read, a
     assert experiment.target.learner.init_args["lr"] == 0.001
 
 
+def test_a_sources_changes_go_on_following_the_target_in_a_saved_config(read, write):
+    saved = write(json.dumps(read("--source.model.lr", 0.1).settings))
+    arguments = read("--model.gamma", 0.5, config=saved).transfers[0].source.learner.init_args
+    assert (arguments["lr"], arguments["gamma"]) == (0.1, 0.5)
+
+
 def test_anchors_and_merge_keys_work(read, write):
     file = write(
         "model: {init_args: &shared {lr: 0.5, gamma: 0.5}}\n"

@@ -52,7 +52,7 @@ def test_a_block_of_lightnings_defaults_is_accepted(read):
         ("max_epochs -2", "at least 1"),
         ("max_time soon", "DD:HH:MM:SS"),
         ("log_every_n_steps 0", "at least 1"),
-        ("profiler fast", "SimpleProfiler"),
+        ("profiler fast", "Give simple, advanced or null"),
         ("logger CSVLogger", "Set trainer.logger.save_dir"),
         ("callbacks EarlyStoping", "Did you mean 'EarlyStopping'?"),
         ("callbacks lit_ertransfer.DQN", "which is no Callback"),
