@@ -2,99 +2,103 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from pathlib import Path
 
-import psutil
-from tqdm import tqdm
-
-from lit_ertransfer.checks import require
+from lit_ertransfer.checks import given_folder, given_path, require
+from lit_ertransfer.cli.arguments import CommandParser
+from lit_ertransfer.config.trainer import try_trainer
 from lit_ertransfer.hashing import digest
-from lit_ertransfer.report.summary import summarise
-from lit_ertransfer.study import cost
-from lit_ertransfer.study.description import read_study
-from lit_ertransfer.study.jobs import Executor, SourceJob, TrialJob
-from lit_ertransfer.study.local import run_locally
-from lit_ertransfer.study.plan import Plan, entries_of, kinds_of, make_plan
+from lit_ertransfer.runs.run import seed_list
+from lit_ertransfer.study import cost, slurm, slurm_settings
+from lit_ertransfer.study.arms import Arm, arms_of, kinds_of
+from lit_ertransfer.study.description import Study, read_study
+from lit_ertransfer.study.jobs import Executor
+from lit_ertransfer.study.local import processes_that_fit, run_locally
+from lit_ertransfer.study.overview import describe, memory_text
+from lit_ertransfer.study.plan import Plan, make_plan
 from lit_ertransfer.study.run import run_study
-from lit_ertransfer.training.folders import earlier_record
-from lit_ertransfer.training.memory import check_memory, gigabytes
+from lit_ertransfer.study.summary import summarise_study
+from lit_ertransfer.training.memory import IMPORTS, check_memory
 
 
 def main(arguments: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="lit-ertransfer study", description="Run a grid of experiments, then its report."
-    )
-    add = parser.add_argument
-    add("file", type=Path, help="the study, such as conf/studies/thesis.yaml")
-    add("--seeds", type=int, help="how many seeds, in place of the file's")
-    add("--out", type=Path, help="the results' folder (default: runs/<study name>-<hash>)")
-    add("--jobs", type=int, help="batches at once (default: as the cores and the memory allow)")
-    add("--executor", choices=["local", "slurm"], default="local", help="where batches run")
-    add("--dry-run", action="store_true", help="print the plan and train nothing")
-    given = parser.parse_args(arguments)
-    if given.jobs is not None:
-        require("--jobs", given.jobs, at_least=1)
-
-    study = read_study(given.file, given.seeds)
-    entries = entries_of(study)
-    out = given.out or Path("runs", f"{study.name}-{digest(kinds_of(entries), 8)}")
-    plan = make_plan(study, entries, out, earlier_record(out, "study"))
-    for notice in dict.fromkeys(n for point in study.points for n in point.experiment.notices):
-        print(notice)
+    given = _parse(arguments)
+    local = given.executor == "local"
+    if not (local or given.dry_run):
+        slurm.check_available()
+    study = read_study(given_path("FILE", given.file), given.seeds)
+    slurm_settings.check_settings(study.slurm)
+    arms, repeats = arms_of(study)
+    _try_trainers(arms, local)
+    out = given_folder("--out", given.out or f"runs/{study.name}-{digest(kinds_of(arms), 8)}")
+    plan = make_plan(study, arms, out)
 
     executor: Executor
-    processes = given.jobs or _processes_that_fit(plan)
-    if given.executor == "local":
-        check_memory(cost.peak_memory(plan.jobs, processes), f"{processes} batches at once")
-        executor = partial(run_locally, processes=processes)
-    print(_describe(plan, processes, every_batch=given.dry_run))
+    at_once = given.jobs or (processes_that_fit(plan.jobs) if local else len(plan.jobs))
+    at_once = max(1, min(at_once, len(plan.jobs)))
+    if local:
+        needed = cost.peak_memory([cost.memory(job) for job in plan.jobs], at_once) - IMPORTS
+        check_memory(needed, "One batch" if at_once == 1 else f"With --jobs {at_once}, the study")
+        executor = partial(run_locally, processes=at_once)
+    else:
+        executor = partial(slurm.run_on_slurm, out=out, settings=study.slurm, processes=at_once)
+    for notice in _notices(study, plan, repeats, local):
+        print(notice)
+    print(describe(plan, at_once, local=local, every_batch=given.dry_run))
+    print(f"Results go to {out}", flush=True)
     if given.dry_run:
         return 0
 
-    outcome = run_study(study, entries, out, executor)
-    if outcome.curves is not None and outcome.comparisons is not None:
-        print(f"\n{summarise(outcome.curves, outcome.comparisons)}\n")
-        print(f"The report is {out / 'report.html'}, and the curves are {out / 'curves.csv'}")
-    for name, cause in outcome.failures.items():
-        print(f"Error: batch {name} failed: {cause}", file=sys.stderr)
-    return 1 if outcome.failures else 0
+    failures: dict[str, str] = {}
+    try:
+        if results := run_study(study, arms, out, executor, at_once, failures.__setitem__):
+            print(f"\n{summarise_study(*results)}\n")
+            print(f"The report is {out / 'report.html'}, and the curves are {out / 'curves.csv'}")
+    finally:
+        sys.stdout.flush()
+        if failures:
+            print("These batches failed. The same command tries them again.", file=sys.stderr)
+        for name, cause in failures.items():
+            print(f"Error: batch {name} failed: {cause}", file=sys.stderr)
+    return 1 if failures else 0
 
 
-def _processes_that_fit(plan: Plan) -> int:
-    process = psutil.Process()
-    # macOS does not say which cores a process may use.
-    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
-    processes = max(1, (cores or 1) // max((job.execution.threads for job in plan.jobs), default=1))
-    while (
-        processes > 1 and cost.peak_memory(plan.jobs, processes) > psutil.virtual_memory().available
-    ):
-        processes -= 1
-    return processes
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = CommandParser("study", "Run a grid of experiments, then its report.")
+    add = parser.add_argument
+    add("file", metavar="FILE", help="the study, such as conf/studies/thesis.yaml")
+    add("--seeds", type=int, help="how many seeds, in place of the file's")
+    add("--out", help="the results' folder (default: runs/<study name>-<hash>)")
+    add("--jobs", type=int, help="batches at once (default: as cores and memory, or Slurm, allow)")
+    add("--executor", choices=["local", "slurm"], default="local", help="where batches run")
+    add("--dry-run", action="store_true", help="print the plan, and train and write nothing")
+    given = parser.read(arguments)
+    if given.jobs is not None:
+        require("--jobs", given.jobs, at_least=1)
+    if given.seeds is not None:
+        seed_list(given.seeds)
+    return given
 
 
-def _describe(plan: Plan, processes: int, every_batch: bool) -> str:
-    runs = sum(map(len, plan.batches.values()))
-    left = {
-        kind: sum(job.runs for job in plan.jobs if isinstance(job, kind))
-        for kind in (TrialJob, SourceJob)
-    }
-    lines = [
-        f"{runs:,} runs and {plan.sources:,} sources. Still to train: {left[TrialJob]:,} runs "
-        f"and {left[SourceJob]:,} sources, in {len(plan.jobs):,} batches."
-    ]
-    seconds = [cost.seconds(job) for job in plan.jobs]
-    if every_batch:
-        lines += [
-            f"  {job.name:<40} {job.runs:>5} runs {gigabytes(cost.memory(job)):>8} "
-            f"{tqdm.format_interval(own):>8}"
-            for job, own in zip(plan.jobs, seconds, strict=True)
-        ]
-    if plan.jobs:
-        minutes = max(sum(seconds) / processes, *seconds) / 60
-        lines.append(
-            f"With {processes} at once, expect {gigabytes(cost.peak_memory(plan.jobs, processes))} "
-            f"of memory and roughly {minutes:,.0f} min."
+def _try_trainers(arms: Sequence[Arm], local: bool) -> None:
+    distinct = [(arm.execution.trainer, arm.example.target.learner.class_path) for arm in arms]
+    for options, class_path in {repr(pair): pair for pair in distinct}.values():
+        # A login node need not have the devices of the nodes that train.
+        here = {k: v for k, v in options.items() if local or k not in ("accelerator", "devices")}
+        try_trainer(here, class_path)
+
+
+def _notices(study: Study, plan: Plan, repeats: int, local: bool) -> Iterator[str]:
+    yield from study.notices
+    if repeats:
+        yield f"Experiments that only repeat the runs of others, which train once: {repeats:,}."
+    if (largest := max(map(cost.memory, plan.jobs), default=0)) > study.batch_bytes:
+        yield (
+            f"A batch needs {memory_text(largest)}, which is over batch_gigabytes. "
+            "It has one run, or was begun earlier, and so cannot be split."
         )
-    return "\n".join(lines)
+    if local and study.slurm:
+        yield "The `slurm` block is unused without --executor slurm."
+    if not local and slurm_settings.unused_gpus(study.slurm, plan.jobs):
+        yield "The `slurm` block asks for GPUs. Set trainer.accelerator to gpu, or they stay idle."

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+from lit_ertransfer.agents.dqv import DQV
 from lit_ertransfer.data.module import expected_steps, will_compile
 from lit_ertransfer.runs.duration import Duration
 from lit_ertransfer.study.jobs import Job, SourceJob
-from lit_ertransfer.training.memory import IMPORTS, bytes_per_run, layer_sizes
+from lit_ertransfer.training.memory import IMPORTS, bytes_per_run, bytes_to_collect, layer_sizes
 
 # One core of the machine in docs/performance.md, by whether the step is compiled.
 _SECONDS_TO_START = {True: 20, False: 2}
@@ -15,32 +16,44 @@ _SECONDS_PER_WEIGHT_AND_SAMPLE = {True: 3.5e-10, False: 6.5e-10}
 
 
 def seconds(job: Job) -> float:
+    """From the settings alone: networks are built in the job, where a failure is contained."""
     learner, agent = job.learner, job.learner.agent()
     steps = expected_steps(learner.task, job.budget)
     compiled = will_compile(job.execution.compile, steps)
     if isinstance(job, SourceJob):  # most stop long before their budget
         steps = min(steps, expected_steps(learner.task, Duration.parse(learner.task.budget)) // 2)
     weights = sum(inputs * outputs for inputs, outputs in pairwise(layer_sizes(learner)))
-    weights *= len(learner.one_run().online_networks())
+    weights *= 2 if isinstance(agent, DQV) else 1
     updates = agent.settings["updates_per_step"] / agent.settings["steps_per_update"]
     learning = updates * weights * learner.batch_size * _SECONDS_PER_WEIGHT_AND_SAMPLE[compiled]
     return _SECONDS_TO_START[compiled] + steps * (_SECONDS_PER_STEP[compiled] + job.runs * learning)
 
 
-def memory(job: Job) -> int:
-    return job.runs * bytes_per_run(job.learner)
-
-
-def peak_memory(jobs: Sequence[Job], processes: int) -> int:
-    largest = sorted(map(memory, jobs), reverse=True)[:processes]
-    return IMPORTS + sum(IMPORTS + needed for needed in largest)
+def total_seconds(jobs: Sequence[Job], processes: int) -> float:
+    own = {job.name: seconds(job) for job in jobs}
+    return max(sum(own.values()) / processes, *_seconds_to_the_end(jobs, own).values())
 
 
 def longest_first(jobs: Sequence[Job]) -> list[Job]:
-    """By the time from a job's start to the end of the longest job that waits for it."""
-    own = {job.name: seconds(job) for job in jobs}
-    after = dict.fromkeys(own, 0.0)
+    ahead = _seconds_to_the_end(jobs, {job.name: seconds(job) for job in jobs})
+    return sorted(jobs, key=lambda job: -ahead[job.name])
+
+
+def _seconds_to_the_end(jobs: Sequence[Job], own: dict[str, float]) -> dict[str, float]:
+    """From each job's start to the end of the longest job that waits for it."""
+    ahead = dict(own)
     for job in jobs:
         for name in job.needs:
-            after[name] = max(after[name], own[job.name])
-    return sorted(jobs, key=lambda job: -own[job.name] - after[job.name])
+            ahead[name] = max(ahead[name], own[name] + own[job.name])
+    return ahead
+
+
+def memory(job: Job) -> int:
+    orders = job.orders if isinstance(job, SourceJob) else []
+    transitions = max((size for order in orders for size in order.sizes), default=0)
+    return max(job.runs * bytes_per_run(job.learner), bytes_to_collect(job.learner, transitions))
+
+
+def peak_memory(batches: Sequence[int], processes: int) -> int:
+    """Of the study's process and its workers, given each batch's memory."""
+    return IMPORTS + sum(IMPORTS + needed for needed in sorted(batches, reverse=True)[:processes])

@@ -1,30 +1,35 @@
-"""Reading a study file into the experiments of its grid."""
+"""From a study file to the experiments of its grid. All of them are checked before any trains."""
 
 import json
 import math
-from collections.abc import Iterator, Mapping
-from copy import deepcopy
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from lit_ertransfer.checks import require
 from lit_ertransfer.config.experiment import Experiment, resolve
-from lit_ertransfer.config.parser import BLOCKS, ExperimentCLI
-from lit_ertransfer.config.text import read_mapping
-from lit_ertransfer.errors import UserError, unknown_name
+from lit_ertransfer.errors import UserError
+from lit_ertransfer.study import dotted
+from lit_ertransfer.study.dotted import Settings, short_name
+from lit_ertransfer.study.file import StudyFile, read_file
+from lit_ertransfer.study.parsing import GridParser
 
 MOST_EXPERIMENTS = 1_000
 MOST_RUNS = 100_000
-_DEFAULTS = {"base": {}, "grid": {}, "slurm": {}, "batch_runs": 128, "batch_gigabytes": 1.0}
+# About 300 MB of curves.csv, which a report can still read.
+MOST_EVALUATIONS = 2_000_000
+_SPLIT = "Split it into several studies; one report can read them all."
+
+_COUNT_RUNS = ("transfer.method", "transfer.baseline", "seeds")
 # Settings that `curves.csv` has a column for anyway.
-_HAVE_COLUMNS = ("model.class_path", "data.env", "source.env", "transfer.method", "seeds")
+_HAVE_COLUMNS = ("model.class_path", "data.env", "source.env", *_COUNT_RUNS)
+_ABSENT = object()
 
 
 @dataclass(frozen=True)
 class Point:
-    """One experiment of the grid, and the values that set it apart, as text."""
+    """One experiment of the grid, and its value of each varied setting, as text."""
 
     experiment: Experiment
     varied: dict[str, str]
@@ -37,111 +42,90 @@ class Study:
     batch_runs: int
     batch_bytes: int
     slurm: dict[str, Any]
+    # Settings that were given but have no effect.
+    notices: list[str]
 
 
 def read_study(path: Path, seeds: int | None = None) -> Study:
-    content = _merged(_DEFAULTS, _read_file(path, ()))
-    require("batch_runs", content["batch_runs"], at_least=1)
-    require("batch_gigabytes", content["batch_gigabytes"], above=0)
-    axes = [_axis(name, values) for name, values in content["grid"].items() if values is not None]
-    if (size := math.prod(map(len, axes))) > MOST_EXPERIMENTS:
+    file = read_file(path)
+    if (size := math.prod(map(len, file.axes.values()))) > MOST_EXPERIMENTS:
         raise UserError(
-            f"The grid has {size:,} experiments, over the limit of {MOST_EXPERIMENTS:,}. "
-            "Split it into several studies; one report can read them all."
+            f"The grid has {size:,} experiments, over the limit of {MOST_EXPERIMENTS:,}. {_SPLIT}"
+        )
+    names = sorted({name for axis in file.axes.values() for value in axis for name in value})
+    if "source.cache" in names:
+        raise UserError(f"In {path}, the grid varies source.cache. Set it once, in `base`.")
+    columns = [name for name in names if name not in _HAVE_COLUMNS]
+
+    parser, points, runs, evaluations = GridParser(), [], 0, 0
+    for changes in _grid(file):
+        try:
+            settings = dotted.overlay(file.base, changes | _seeds(seeds))
+            experiment = _experiment(parser.read(settings))
+        except UserError as error:
+            shown = ", ".join(f"{short_name(name)}={_text(v)}" for name, v in changes.items())
+            raise UserError(f"In {path}{shown and f', with {shown}'}: {error}") from error
+        own = len(experiment.seeds) * (len(experiment.transfers) + experiment.baseline)
+        target = experiment.target
+        runs += own
+        evaluations += own * (math.ceil(target.budget.count / target.evaluate_every.count) + 1)
+        # If all experiments have as many runs, the first one tells.
+        _check_size(runs if set(names) & set(_COUNT_RUNS) else size * own, evaluations)
+        # From the resolved settings, so that each value has one spelling and defaults show.
+        varied = {short_name(name): _label(experiment.settings, name) for name in columns}
+        points.append(Point(experiment, varied))
+
+    notices = [*_replaced(file), *(text for point in points for text in point.experiment.notices)]
+    batch_bytes = int(file.batch_gigabytes * 2**30)
+    return Study(
+        path.stem, points, file.batch_runs, batch_bytes, file.slurm, list(dict.fromkeys(notices))
+    )
+
+
+def _grid(file: StudyFile) -> Iterator[Settings]:
+    for values in product(*file.axes.values()):
+        yield {name: value for changes in values for name, value in changes.items()}
+
+
+def _seeds(seeds: int | None) -> Settings:
+    return {} if seeds is None else {"seeds": seeds}
+
+
+def _experiment(settings: dict[str, Any]) -> Experiment:
+    if settings["out"] is not None:
+        raise UserError("a study has no setting `out`. Remove it, and give --out.")
+    if settings["ckpt_path"] is not None:
+        raise UserError("a study finds its own checkpoints. Remove `ckpt_path`.")
+    return resolve(settings)
+
+
+def _check_size(runs: int, evaluations: int) -> None:
+    if runs > MOST_RUNS:
+        raise UserError(f"The study is over the limit of {MOST_RUNS:,} runs. {_SPLIT}")
+    if evaluations > MOST_EVALUATIONS:
+        raise UserError(
+            f"The study is over the limit of {MOST_EVALUATIONS:,} evaluations, counting each "
+            "point of each run's curve. Raise evaluation.every, or split it into several studies."
         )
 
-    cli, points, runs = ExperimentCLI(), [], 0
-    for choices in product(*axes):
-        changes = dict(change for choice in choices for change in choice)
-        settings = dict(_dotted(content["base"])) | changes
-        if seeds is not None:
-            settings["seeds"] = seeds
-        try:
-            experiment = resolve(cli.read_settings(_nested(settings)))
-        except UserError as error:
-            where = f"In {path}" + (f", with {changes}" if changes else "")
-            raise UserError(f"{where}: {error}") from error
-        for name in ("out", "ckpt_path"):
-            if experiment.settings[name] is not None:
-                raise UserError(f"{path} sets `{name}`, which a study has not. Use --out.")
-        runs += len(experiment.seeds) * (len(experiment.transfers) + experiment.baseline)
-        if runs > MOST_RUNS:
-            raise UserError(f"The study has over {MOST_RUNS:,} runs. Use fewer seeds or split it.")
-        varied = {
-            name.replace(".init_args", ""): value
-            if isinstance(value, str)
-            else json.dumps(value, default=str)
-            for name, value in changes.items()
-            if name not in _HAVE_COLUMNS
-        }
-        points.append(Point(experiment, varied))
-    batch_bytes = int(content["batch_gigabytes"] * 2**30)
-    return Study(path.stem, points, int(content["batch_runs"]), batch_bytes, content["slurm"])
+
+def _replaced(file: StudyFile) -> Iterator[str]:
+    for axis, values in file.axes.items():
+        unused = set(file.base)
+        for changes in values:
+            unused = set(dotted.covered(unused, changes))
+        for name in sorted(unused):
+            yield f"The grid's axis {axis} replaces the base's {short_name(name)}."
 
 
-def _read_file(path: Path, extended_by: tuple[Path, ...]) -> dict[str, Any]:
-    """A file's content on top of that of the file that it extends."""
-    if path.resolve() in extended_by:
-        raise UserError(f"{path} extends itself. Remove one `extends`.")
-    content = read_mapping(path)
-    for key in content.keys() - {"extends", *_DEFAULTS}:
-        raise unknown_name(f"key in {path}", str(key), ["extends", *_DEFAULTS])
-    if isinstance(content.get("base"), str):
-        content["base"] = read_mapping(path.parent / content["base"])
-    for key in ("base", "grid", "slurm"):
-        if not isinstance(content.get(key, {}), dict):
-            raise UserError(f"In {path}, `{key}` must hold `key: value` lines.")
-    content["base"] = dict(_dotted(content.get("base", {})))
-    if "extends" not in content:
-        return content
-    parent = path.parent / str(content.pop("extends"))
-    return _merged(_read_file(parent, (*extended_by, path.resolve())), content)
+def _label(settings: dict[str, Any], name: str) -> str:
+    value = dotted.get(settings, name, _ABSENT)
+    if value is _ABSENT:
+        return "default"
+    if isinstance(value, dict) and "class_path" in value:
+        value, name = value["class_path"], "class_path"
+    return value.rpartition(".")[2] if name.endswith("class_path") else _text(value)
 
 
-def _merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    merged = {**under, **over}
-    for key in ("base", "grid", "slurm"):
-        merged[key] = {**under.get(key, {}), **over.get(key, {})}
-    return merged
-
-
-def _axis(name: Any, values: Any) -> list[list[tuple[str, Any]]]:
-    """The settings that each value of an axis changes."""
-    if not isinstance(values, list) or not values:
-        raise UserError(f"grid.{name} is {values!r}. Give a list of values, such as [1, 2].")
-    # Under a name of the user's choice, each value changes several settings together.
-    is_setting = "." in str(name) or name in BLOCKS
-    return [
-        list(_dotted(value if isinstance(value, dict) and not is_setting else {name: value}))
-        for value in values
-    ]
-
-
-def _dotted(settings: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each setting under its full dotted name, however it was spelt."""
-    for key, value in settings.items():
-        name = f"{prefix}{key}"
-        for model in ("model", "source.model"):
-            if name == model and isinstance(value, str):
-                name += ".class_path"
-            elif name.startswith(f"{model}."):
-                rest = name.removeprefix(f"{model}.")
-                if rest.partition(".")[0] not in ("class_path", "init_args", "dict_kwargs"):
-                    name = f"{model}.init_args.{rest}"
-        if isinstance(value, dict) and not name.endswith(".physics"):
-            yield from _dotted(value, f"{name}.")
-        else:
-            yield name, value
-
-
-def _nested(settings: Mapping[str, Any]) -> dict[str, Any]:
-    nested: dict[str, Any] = {}
-    for name, value in settings.items():
-        *blocks, last = name.split(".")
-        place = nested
-        for block in blocks:
-            if not isinstance(place.get(block), dict):
-                place[block] = {}
-            place = place[block]
-        place[last] = deepcopy(value)
-    return nested
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, default=str)

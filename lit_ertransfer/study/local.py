@@ -1,49 +1,53 @@
 """Running jobs in processes on this machine."""
 
-import os
-import signal
-import threading
 from collections.abc import Callable, Sequence
-from multiprocessing import get_context, parent_process
-from multiprocessing.connection import Connection, wait
+from contextlib import suppress
+from multiprocessing import get_context
+from multiprocessing.connection import wait
 
-from lit_ertransfer.errors import Interrupted
-from lit_ertransfer.study.cost import longest_first
+import psutil
+
+from lit_ertransfer.study import cost
 from lit_ertransfer.study.jobs import Job
+from lit_ertransfer.study.worker import serve
+
+
+def processes_that_fit(jobs: Sequence[Job]) -> int:
+    """As many as the cores and the free memory allow."""
+    process = psutil.Process()
+    # macOS does not say which cores a process may use.
+    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
+    threads = max((job.execution.threads for job in jobs), default=1)
+    free, sizes = psutil.virtual_memory().available, [cost.memory(job) for job in jobs]
+    counts = range(1, (cores or 1) // threads + 1)
+    return max((count for count in counts if cost.peak_memory(sizes, count) <= free), default=1)
 
 
 def run_locally(
     jobs: Sequence[Job], on_wait: Callable[[set[str]], None], processes: int
 ) -> dict[str, str]:
     """Workers are reused, since imports take seconds, and replaced if they die."""
-    waiting, idle = longest_first(jobs), list[_Worker]()
-    busy: dict[_Worker, Job] = {}
+    waiting, workers = cost.longest_first(jobs), list[_Worker]()
     ended: set[str] = set()
     failures: dict[str, str] = {}
     try:
-        while waiting or busy:
+        while len(ended) < len(jobs):
+            workers = [worker for worker in workers if worker.job or worker.process.is_alive()]
             for job in [job for job in waiting if job.needs <= ended]:
-                if failed := sorted(job.needs & failures.keys()):
-                    failures[job.name] = f"its sources failed ({failed[0]})"
-                    ended.add(job.name)
-                elif len(busy) < processes:
-                    worker = idle.pop() if idle else _Worker()
-                    busy[worker] = job
-                    worker.connection.send(job)
-                else:
-                    continue
-                waiting.remove(job)
-            ready = wait([worker.connection for worker in busy], timeout=0.5)
-            for worker in [worker for worker in busy if worker.connection in ready]:
-                name, cause = busy.pop(worker).name, worker.result()
-                ended.add(name)
-                if cause is not None:
-                    failures[name] = cause
-                if worker.process.is_alive():
-                    idle.append(worker)
+                if len(workers) < processes and all(worker.job for worker in workers):
+                    workers.append(_Worker())
+                if idle := next((worker for worker in workers if not worker.job), None):
+                    idle.start(job)
+                    waiting = [other for other in waiting if other is not job]
+            ready = wait([worker.connection for worker in workers], timeout=0.5)
+            for worker in workers:
+                if worker.job and worker.connection in ready:
+                    name = worker.job.name
+                    if (cause := worker.finish(worker.job)) is not None:
+                        failures[name] = cause
+                    ended.add(name)
             on_wait(ended)
     finally:
-        workers = [*idle, *busy]
         for worker in workers:
             worker.process.terminate()  # a worker that is training saves first
         for worker in workers:
@@ -54,31 +58,24 @@ def run_locally(
 class _Worker:
     def __init__(self) -> None:
         context = get_context("spawn")
+        self.job: Job | None = None
         self.connection, theirs = context.Pipe()
-        self.process = context.Process(target=_serve, args=(theirs,))
+        self.process = context.Process(target=serve, args=(theirs,))
         self.process.start()
         theirs.close()
 
-    def result(self) -> str | None:
+    def start(self, job: Job) -> None:
+        self.job = job
+        with suppress(OSError):  # it has died, which `finish` reports
+            self.connection.send(job.log)
+            self.connection.send(job)
+
+    def finish(self, job: Job) -> str | None:
+        self.job = None
         try:
             return self.connection.recv()
         except (EOFError, OSError):
             self.process.join()
-            return f"its process ended with status {self.process.exitcode} (out of memory?)"
-
-
-def _serve(connection: Connection) -> None:
-    # Ctrl-C reaches the study's process too, which then stops us.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    try:
-        while True:
-            connection.send(connection.recv()())
-    except (Interrupted, EOFError):
-        pass
-
-
-def _exit_with_parent() -> None:
-    if parent := parent_process():
-        parent.join()
-        os._exit(1)
+        if self.process.exitcode == -9:
+            return "its process was killed, perhaps for lack of memory (try fewer --jobs)"
+        return f"its process ended with status {self.process.exitcode} (see {job.log})"

@@ -1,6 +1,6 @@
 """Gathering a study's batches into one `curves.csv`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -8,31 +8,38 @@ import pandas as pd
 from lit_ertransfer.files import write_text
 from lit_ertransfer.report.csv_files import csv_text
 from lit_ertransfer.report.curves import (
+    COLUMNS,
     MISSING_COLUMNS,
     RUN_COLUMNS,
     read_curves,
+    setting_columns,
     tidy,
     write_curves,
 )
-from lit_ertransfer.study.plan import Plan
+from lit_ertransfer.study.batches import Batch
+from lit_ertransfer.study.receipts import checked_curves
 from lit_ertransfer.training.targets import CURVES
 
+MISSING = "missing.csv"
 
-def gather(plan: Plan, failures: Mapping[str, str], out: Path) -> pd.DataFrame | None:
+
+def gather(batches: Sequence[Batch], failures: Mapping[str, str], out: Path) -> pd.DataFrame | None:
     """Write `curves.csv`, and `missing.csv` for failed batches. None if no batch has curves."""
     parts, missing = [], []
-    for folder, entries in plan.batches.items():
-        runs = pd.DataFrame([entry.trial.label() | entry.varied for entry in entries])
-        if folder.name in failures:
-            missing.append(runs.assign(cause=failures[folder.name])[MISSING_COLUMNS])
+    for batch in batches:
+        runs = pd.DataFrame([arm.columns | {"seed": seed} for arm, seed in batch.entries])
+        if batch.folder.name in failures:
+            missing.append(runs.assign(cause=failures[batch.folder.name])[MISSING_COLUMNS])
         else:
-            parts.append(read_curves([folder / CURVES]).merge(runs, on=RUN_COLUMNS))
-    (out / "missing.csv").unlink(missing_ok=True)
+            parts.append(read_curves([checked_curves(batch.folder)]).merge(runs, on=RUN_COLUMNS))
     if missing:
-        write_text(out / "missing.csv", csv_text(pd.concat(missing)))
-    if not parts:
-        return None
-    # Sorted, so that the file does not show how the runs were packed.
-    curves = tidy(pd.concat(parts).sort_values([*RUN_COLUMNS, "step"]))
-    write_curves(curves, out / CURVES)
+        write_text(out / MISSING, csv_text(pd.concat(missing)))
+    curves = None
+    if parts:
+        # Sorted, so that the file does not show how the runs were packed.
+        rows = pd.concat(parts).sort_values([*RUN_COLUMNS, "step"])
+        curves = tidy(rows[[*COLUMNS, *sorted(setting_columns(rows))]])
+        write_curves(curves, out / CURVES)
+    if not missing:
+        (out / MISSING).unlink(missing_ok=True)
     return curves
