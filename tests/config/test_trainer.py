@@ -78,7 +78,7 @@ def test_callbacks_are_appended_as_in_lightning(read):
 
 def test_the_options_that_watch_and_compute_are_honoured(fit, trainers, tmp_path):
     block = {
-        "accelerator": "auto",
+        "accelerator": "cpu",
         "devices": 1,
         "precision": 64,
         "deterministic": True,
