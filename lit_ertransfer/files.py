@@ -1,6 +1,5 @@
 """Writes that either happen whole or not at all."""
 
-import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,7 +25,9 @@ def atomic(path: Path) -> Iterator[Path]:
                 os.fsync(written.fileno())
             draft.replace(path)
     except OSError as error:
-        raise OSError(error.errno or errno.EIO, error.strerror or str(error), str(path)) from error
+        if error.errno is None:
+            raise OSError(f"{error}: {path}") from error
+        raise OSError(error.errno, error.strerror, str(path)) from error
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,0 +1,166 @@
+"""Files that an earlier build wrote still open, and files that are not as written are refused."""
+
+import json
+import pickle
+import shutil
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+from lit_ertransfer import load_policy
+from lit_ertransfer.errors import UserError
+from lit_ertransfer.report.curves import read_curves
+from lit_ertransfer.storage.archive import read_archive, write_archive
+from lit_ertransfer.storage.formats import VERSIONS
+from lit_ertransfer.storage.records import read_record, write_record
+from lit_ertransfer.storage.sources import Source
+from lit_ertransfer.training.folders import earlier_record
+
+FIXTURES = Path(__file__).parent / "fixtures"
+# Each kind's file, and how the product opens it.
+KINDS = {
+    "agents": ("fit/agents.safetensors", load_policy),
+    "checkpoint": ("fit/checkpoint.ckpt", lambda path: read_archive(path, "checkpoint")),
+    "dataset": ("source/greedy-8.safetensors", lambda path: Source(path.parent).transitions()),
+    "experiment": ("fit/experiment.json", lambda path: earlier_record(path.parent, "experiment")),
+    "source": ("source/manifest.json", lambda path: Source(path.parent)),
+    "study": ("study/study.json", lambda path: earlier_record(path.parent, "study")),
+    "weights": ("source/weights.safetensors", lambda path: Source(path.parent).weights()),
+}
+RESUME = ("fit", "--config", "fit/config.yaml", "--out", "fit", "--budget", "30 steps")
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(FIXTURES, tmp_path, dirs_exist_ok=True)
+
+
+def test_every_format_has_a_fixture_and_a_section_in_the_docs(root):
+    manual = (root / "docs" / "formats.md").read_text()
+    assert KINDS.keys() == VERSIONS.keys()
+    assert all(f"`lit_ertransfer/{kind}`" in manual for kind in VERSIONS)
+
+
+def test_the_stored_checkpoint_resumes(stored, cli):
+    result = cli(*RESUME)
+    assert result.returncode == 0 and "Going on from" in result.stdout, result.stderr
+    before, after = (read_curves([folder / "fit"]) for folder in (FIXTURES, stored))
+    assert after["step"].tolist() == [0, 10, 20, 30] * 2 and set(after["status"]) == {"complete"}
+    assert after.query("step <= 20")["score"].tolist() == before["score"].tolist()
+    assert not (stored / "runs").exists()
+
+
+def test_the_stored_agents_are_those_of_the_checkpoint():
+    weights = load_file(FIXTURES / "fit" / "checkpoint.ckpt")
+    names = ("torso.0.weight", "torso.0.bias", "head.weight", "head.bias")
+    first, bias, head, head_bias = (weights[f"state_dict/q.{name}"][1] for name in names)
+    observations = torch.linspace(-1, 1, 12).view(3, 4)
+    expected = (observations @ first + bias).relu() @ head + head_bias
+    policy = load_policy(FIXTURES / "fit", "double")
+    torch.testing.assert_close(policy.q_values(observations), expected)
+
+
+def test_the_stored_source_opens():
+    source = Source(FIXTURES / "source")
+    assert (source.manifest["env"], source.manifest["cost"]["steps"]) == ("CartPole-mod", 20)
+    assert source.weights()["q.head.weight"].shape == (4, 2)
+    data = source.transitions()
+    assert data.observation.shape == (8, 4) and data.reward.tolist() == [[1]] * 8
+
+
+def test_the_stored_study_record_opens():
+    (batch,) = earlier_record(FIXTURES / "study", "study")["batches"]
+    assert (batch["budget"], len(batch["trials"])) == ("20 steps", 2)
+
+
+def truncate(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+
+
+def empty(path):
+    path.write_bytes(b"")
+
+
+def alter(path):
+    content = path.read_bytes()
+    if path.suffix == ".json":
+        path.write_bytes(content.replace(b"20 steps", b"21 steps"))
+    else:
+        path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+
+
+def make_newer(path):
+    if path.suffix == ".json":
+        path.write_text(json.dumps({**json.loads(path.read_text()), "version": 2}))
+        return
+    with safe_open(path, "pt") as file:
+        header = {**file.metadata(), "version": "2"}
+    save_file({name: tensor.clone() for name, tensor in load_file(path).items()}, path, header)
+
+
+class LeavesMark:
+    """Shows whether it was ever unpickled."""
+
+    def __init__(self, mark):
+        self.mark = mark
+
+    def __reduce__(self):
+        return Path.touch, (self.mark,)
+
+
+def replace_with_pickle(path):
+    path.write_bytes(pickle.dumps(LeavesMark(path.with_name("mark"))))
+
+
+def replace_with_torch_file(path):
+    torch.save({"state_dict": LeavesMark(path.with_name("mark"))}, path)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "harm", [truncate, empty, alter, make_newer, replace_with_pickle, replace_with_torch_file]
+)
+def test_a_file_that_is_not_as_written_is_named_and_refused(stored, kind, harm):
+    name, open_it = KINDS[kind]
+    open_it(stored / name)
+    harm(stored / name)
+    with pytest.raises(UserError, match="Upgrade" if harm is make_newer else "damaged") as caught:
+        open_it(stored / name)
+    assert str(stored / name) in str(caught.value)
+    assert not list(stored.rglob("mark"))
+
+
+@pytest.mark.parametrize("name", ["checkpoint.ckpt", "experiment.json"])
+def test_a_fit_refuses_a_pickle_in_its_folder_and_changes_nothing(stored, cli, name):
+    replace_with_torch_file(stored / "fit" / name)
+    before = {path: path.read_bytes() for path in (stored / "fit").iterdir()}
+    result = cli(*RESUME)
+    assert result.returncode == 2 and f"{name} is damaged" in result.stderr
+    assert {path: path.read_bytes() for path in before} == before
+    assert not list(stored.rglob("mark"))
+
+
+def test_a_class_that_a_stored_file_names_is_never_imported(stored, cli, monkeypatch):
+    (stored / "named_module.py").write_text("from lit_ertransfer import DQN as Agent\n")
+    monkeypatch.syspath_prepend(stored)
+    named = "named_module.Agent"
+
+    path = stored / "source" / "manifest.json"
+    manifest = read_record(path, "source")
+    write_record(path, "source", {**manifest, "agent": {"class_path": named}, "env": named})
+    arguments = ("--config", "fit/config.yaml", "--source.path", "source", "--out", "new")
+    assert cli("fit", *arguments).returncode == 0
+    assert set(pd.read_csv(stored / "new" / "curves.csv")["source"].dropna()) == {named}
+
+    path = stored / "fit" / "checkpoint.ckpt"
+    settings = {"_class_path": named, "class_path": named, "_instantiator": named}
+    checkpoint = {**read_archive(path, "checkpoint"), "hyper_parameters": settings}
+    write_archive(stored / "given.ckpt", "checkpoint", checkpoint)
+    path.unlink()
+    assert cli(*RESUME, "--ckpt_path", "given.ckpt").returncode == 0
+    assert "named_module" not in sys.modules
