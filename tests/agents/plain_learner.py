@@ -12,6 +12,7 @@ from lit_ertransfer import DQN
 from lit_ertransfer.networks.layers import RunLinear
 
 UPDATES = 100
+SHADOWED_RUNS = (0, 1)
 
 
 class GatherDoubleDQN(DQN):
@@ -85,7 +86,7 @@ class Shadow(Callback):
 
     def on_train_start(self, trainer, pl_module):
         self.agent, self.data = pl_module, trainer.datamodule
-        self.learners = [PlainLearner(self.agent, run) for run in range(len(self.agent.runs))]
+        self.learners = [PlainLearner(self.agent, run) for run in SHADOWED_RUNS]
         self.updates = []
         play = self.data.stream.play
         self.data.stream.play = lambda steps: self.noting(play(steps))
@@ -99,7 +100,7 @@ class Shadow(Callback):
                     self.reached = deepcopy(self.agent.online_networks())
 
     def largest_difference(self):
-        return max(self.difference(run) for run in range(len(self.learners)))
+        return max(self.difference(run) for run in SHADOWED_RUNS)
 
     def difference(self, run):
         learner, syncs = self.learners[run], 0

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from lit_ertransfer import DQN, DQV, DQV2, Evaluate, LoadBuffer, Run
+from tests.agents.plain_learner import GatherDoubleDQN
 from tests.data.fitting import AtStart, cartpole, fit, notices, weights
 
 RUN = Run("CartPole-v0", 1, settings={"target_sync": "2 episodes"})
@@ -85,15 +86,17 @@ def test_a_run_is_the_same_alone_and_in_any_batch(case, runs):
 
 
 def test_the_compiled_loop_equals_the_eager_one_down_to_the_last_run():
-    runs = [POISONED, RUN, *NEIGHBOURS]
+    """With a user's class, which the eager tests compare with a plain learner."""
+    runs = [POISONED, RUN, *NEIGHBOURS[1:]]
     eager, compiled = (
-        trained(DQN, runs, "9 episodes", compile=choice, precision=32) for choice in (False, True)
+        trained(GatherDoubleDQN, runs, "9 episodes", compile=choice, precision=32)
+        for choice in (False, True)
     )
     for run in runs[1:]:
         assert_same(outcome(compiled, run), outcome(eager, run), 1e-4)
-    assert compiled.stream.diverged.tolist() == [True, False, False, False, False]
+    assert compiled.stream.diverged.tolist() == [True, False, False, False]
     *_, second_longest, longest = sorted(compiled.stream.agent.clock.steps.tolist())
-    assert longest > second_longest + 10
+    assert longest > second_longest + 10 and longest > 131
 
 
 def test_a_fit_ends_when_its_only_run_diverges():
