@@ -9,7 +9,7 @@ from lit_ertransfer.hashing import digest
 from lit_ertransfer.report.escaping import file_stem
 from lit_ertransfer.report.wandb_session import cause_of, login_problem, wandb_session
 
-_PLACE = re.compile(r"([^/]+/[^/]+)(?:/(?:sweeps/)?([^/]+))?/?")
+_PLACE = re.compile(r"([^/]+)/([^/]+)(?:/(?:sweeps/)?([^/]+))?/?")
 
 
 @dataclass
@@ -24,13 +24,14 @@ def download_curves(place: str, out: Path) -> Download:
 
     if not (match := _PLACE.fullmatch(place)):
         raise UserError(f"--wandb is {place!r}. Give ENTITY/PROJECT or ENTITY/PROJECT/SWEEP.")
-    project, sweep = match.groups()
+    entity, project, sweep = match.groups()
     download = Download()
     with wandb_session(out, "online"):
         if problem := login_problem():
             raise UserError(f"Cannot read from W&B, as {problem}. Run `wandb login`.")
         try:
-            for run in wandb.Api().runs(project, {"sweep": sweep} if sweep else None):
+            api = wandb.Api({"entity": entity})
+            for run in api.runs(f"{entity}/{project}", {"sweep": sweep} if sweep else None):
                 # Asked for a file that it lacks, the server lists an empty one.
                 if stored := [file for file in run.files(["curves.csv"]) if file.size]:
                     folder = out / "downloads" / f"{file_stem(run.id)}-{digest(run.id, 4)}"

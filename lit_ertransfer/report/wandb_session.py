@@ -16,6 +16,7 @@ def wandb_session(folder: Path, mode: str | None) -> Iterator[Any]:
     """Yield W&B's settings. With no `mode`, that comes from its variables and settings files."""
     import wandb  # slow, so not at the top
 
+    wanted: dict[str, Any] = {"mode": mode} if mode else {}
     files = folder.absolute() / "wandb"
     # W&B's helper process reads these from the environment alone.
     defaults = {
@@ -23,14 +24,13 @@ def wandb_session(folder: Path, mode: str | None) -> Iterator[Any]:
         "WANDB_CACHE_DIR": str(files / "cache"),
         "WANDB_DATA_DIR": str(files / "data"),
         # W&B's own limits are 90 s and for ever.
-        "WANDB_INIT_TIMEOUT": "15",
+        "WANDB_INIT_TIMEOUT": "10",
         "WANDB_FINISH_TIMEOUT": "30",
     }
     with _environment({**defaults, **os.environ, "WANDB_ERROR_REPORTING": "false"}):
         try:
             try:
-                wanted = wandb.Settings(silent=True, **({"mode": mode} if mode else {}))
-                settings = wandb.setup(wanted).settings
+                settings = wandb.setup(wandb.Settings(silent=True, **wanted)).settings
             except (ValueError, wandb.errors.UsageError) as error:
                 raise UserError(
                     f"W&B refuses one of its settings ({cause_of(error)}). "

@@ -21,7 +21,9 @@ def check_tracking(study: Study, out: Path) -> None:
     """Refuse before training what `log_study` would refuse after it."""
     for mode, points in _by_mode(study).items():
         with connect(out, mode) as connection:
-            for point in points if connection else ():
+            if connection is None:
+                continue
+            for point in points:
                 connection.place(point.experiment, "check", study.name, None)
 
 

@@ -4,7 +4,7 @@ import logging
 import os
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,13 @@ from lit_ertransfer.report.wandb_session import cause_of, login_problem, wandb_s
 log = logging.getLogger(__name__)
 
 PROJECT = "lit-ertransfer"
-_LEAN = {"console": "off", "symlink": False, "x_save_requirements": False}
+_ALWAYS = {
+    "console": "off",
+    "symlink": False,
+    "x_save_requirements": False,
+    # `kill -9` loses the rows that are not on disk yet, and W&B's own interval is 15 s.
+    "x_transaction_log_flush_interval": 0.25,
+}
 # The system monitor would ask a cloud's metadata service about the machine.
 _NO_NETWORK = {"x_disable_stats": True, "x_disable_meta": True, "x_disable_machine_info": True}
 
@@ -30,9 +36,10 @@ def wanted_mode(experiment: Experiment) -> str:
 class Connection:
     """Once the server has failed, later runs stay offline, so that it is waited for only once."""
 
-    def __init__(self, out: Path, defaults: Any, mode: str) -> None:
-        self.out, self.defaults = out, defaults
-        self.online = defaults.mode not in ("offline", "dryrun")
+    def __init__(self, out: Path, mode: str, session: ExitStack) -> None:
+        self.out, self._session = out, session
+        self.defaults = session.enter_context(wandb_session(out, None if mode == "auto" else mode))
+        self.online = self.defaults.mode not in ("offline", "dryrun", "disabled")
         self.why_offline = ""
         if self.online and (problem := login_problem()):
             if mode != "auto":
@@ -73,15 +80,18 @@ class Connection:
 
         def init(**settings: Any) -> Any:
             named = {name: getattr(place, name) for name in place.model_fields_set}
-            settings = {**named, **_LEAN, **settings}
+            settings = {**named, **_ALWAYS, **settings}
             return wandb.init(dir=self.out, config=config, resume="allow", settings=settings)
 
-        if self.online:
-            try:
-                return init(finish_timeout_raises=True)
-            except Exception as error:
-                self.go_offline(f"the server failed ({cause_of(error)})")
         try:
+            if self.online:
+                try:
+                    return init(finish_timeout_raises=True)
+                except Exception as error:
+                    self.go_offline(f"the server failed ({cause_of(error)})")
+                # The old session would refuse the run's id as still in use.
+                self._session.close()
+                self._session.enter_context(wandb_session(self.out, "offline"))
             return init(mode="offline", **_NO_NETWORK)
         except Exception as error:
             self.note_fault(cause_of(error))
@@ -102,7 +112,7 @@ class Connection:
             *(cause, self.out, self._folder),
         )
         if self.online:
-            self.go_offline("the server failed")
+            self.go_offline("an earlier run failed")
 
     @property
     def _folder(self) -> str:
@@ -111,9 +121,16 @@ class Connection:
 
 @contextmanager
 def connect(out: Path, mode: str) -> Iterator[Connection | None]:
-    """None if W&B is disabled, which then is not even imported."""
+    """None if W&B cannot start or is disabled, in which case it is not even imported."""
     if mode == "disabled":
         yield None
         return
-    with wandb_session(out, None if mode == "auto" else mode) as defaults:
-        yield None if defaults.mode == "disabled" else Connection(out, defaults, mode)
+    with ExitStack() as session:
+        try:
+            connection = Connection(out, mode, session)
+        except UserError:
+            raise
+        except Exception as error:
+            log.warning("W&B: not logging, as it could not start (%s).", cause_of(error))
+            connection = None
+        yield connection if connection and connection.defaults.mode != "disabled" else None

@@ -1,11 +1,12 @@
 """Small files in `out` that say what W&B holds already, which W&B cannot say offline."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from lit_ertransfer.errors import UserError
 from lit_ertransfer.files import write_text
-from lit_ertransfer.storage.formats import damaged
 
 
 class Ledger(dict[str, Any]):
@@ -16,12 +17,14 @@ class Ledger(dict[str, Any]):
         self.path = out / ".logged" / f"{name}.json"
         super().__init__(version=1, **blank)
         if self.path.exists():
-            try:
+            stored = {}
+            with suppress(ValueError, TypeError):
                 stored = dict(json.loads(self.path.read_bytes()))
-            except (ValueError, TypeError) as error:
-                raise damaged(self.path, error) from error
             if stored.get("version") != self["version"] or _shape(stored) != _shape(self):
-                raise damaged(self.path, "it has another version or other fields")
+                raise UserError(
+                    f"{self.path} is damaged or from a newer release. Delete it, "
+                    "and W&B will get everything again."
+                )
             self.update(stored)
 
     def save(self) -> None:

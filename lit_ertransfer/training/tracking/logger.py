@@ -37,15 +37,14 @@ class ResumableLogger(WandbLogger):
             self.fault = self.fault or cause_of(error)
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
-        if step is not None:
-            self.log_at(STEP, step, metrics)
-        elif not self.fault:
-            with self.tolerating_faults():
+        with self.tolerating_faults():
+            if step is None:
                 super().log_metrics(metrics)
+            else:
+                self.log_at(STEP, step, metrics)
 
     def log_at(self, axis: str, point: int, metrics: Mapping[str, Any]) -> None:
         new = {name: value for name, value in metrics.items() if self.reached.get(name, -1) < point}
         if new:
-            self.log_metrics({**new, axis: point})
-            if not self.fault:
-                self.reached.update(dict.fromkeys(new, point))
+            super().log_metrics({**new, axis: point})
+            self.reached.update(dict.fromkeys(new, point))
