@@ -1,7 +1,8 @@
 """What a `Trainer` may ask of a stream that has no validation and no end but its budget."""
 
+from typing import Any
+
 import torch
-from lightning import Trainer
 from lightning.pytorch.callbacks import LearningRateMonitor, ModelCheckpoint
 
 from lit_ertransfer.errors import UserError
@@ -12,7 +13,8 @@ _SHORTEN = "Lower the budget or set max_steps."
 _LENGTHEN = "Raise the budget, or the patience of EarlyStopping."
 
 
-def refuse_unsupported(trainer: Trainer) -> None:
+def refuse_unsupported(trainer: Any) -> None:
+    """`trainer` is a `Trainer`, whose class does not declare most of these attributes."""
     whole_epochs = (
         isinstance(trainer.limit_train_batches, float) and trainer.limit_train_batches == 1
     )
@@ -38,7 +40,7 @@ def refuse_unsupported(trainer: Trainer) -> None:
     for option, (is_set, remedy) in asked.items():
         if is_set:
             raise UserError(f"trainer.{option} cannot be honoured. {remedy}")
-    for callback in trainer.callbacks:  # type: ignore[attr-defined]
+    for callback in trainer.callbacks:
         # Under manual optimisation, Lightning would never save and not say so.
         if isinstance(callback, ModelCheckpoint) and callback._train_time_interval is not None:
             raise UserError(
