@@ -31,6 +31,12 @@ def require(
     raise UserError(f"{name} is {shown(value)}. Give a finite number {wanted}".rstrip() + ".")
 
 
+def require_count(name: str, value: int, at_least: int = 1, at_most: int | None = None) -> None:
+    require(name, value, at_least=at_least, at_most=at_most)
+    if not isinstance(value, int):
+        raise UserError(f"{name} is {value!r}. Give a whole number, without a decimal point.")
+
+
 def given_path(name: str, text: str | Path) -> Path:
     try:
         return Path(text).expanduser()

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lit_ertransfer.checks import require
+from lit_ertransfer.checks import require, require_count
 from lit_ertransfer.errors import unknown_name
-from lit_ertransfer.runs.counts import require_count
 from lit_ertransfer.runs.duration import Duration
 
 LOSSES = ("mse", "huber")

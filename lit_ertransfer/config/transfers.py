@@ -44,6 +44,9 @@ def checked_transfers(
         if any(StoredSource.of(path, other) != source for other in stored):
             raise UserError(f"The sources in {path} were trained differently. Keep one kind.")
         if methods != ["model"]:
+            # Made explicit, since a larger dataset may be added to the source later.
+            held = min(max(each.dataset_sizes(), default=1) for each in stored)
+            transitions = block["transitions"] = or_default(transitions, held)
             for each in stored:
                 each.dataset_for(transitions)
     elif block["env"] is not None:

@@ -7,6 +7,7 @@ from typing import Any, Literal, cast
 from lightning import LightningDataModule, Trainer
 
 from lit_ertransfer.agents.base import PER_RUN_SETTINGS, Agent
+from lit_ertransfer.checks import require_count
 from lit_ertransfer.data.collector import RunCollector
 from lit_ertransfer.data.loader import Stretch, StretchLoader
 from lit_ertransfer.data.stream import Stream
@@ -16,7 +17,6 @@ from lit_ertransfer.errors import UserError
 from lit_ertransfer.hashing import digest
 from lit_ertransfer.replay.buffer import RunReplayBuffer
 from lit_ertransfer.runs.compiled import compiler_present
-from lit_ertransfer.runs.counts import require_count
 from lit_ertransfer.runs.duration import Duration
 from lit_ertransfer.runs.run import SCRATCH, Run, seed_list, variant_list
 

@@ -81,8 +81,9 @@ def write_files(files: Mapping[str, str | bytes], out: Path, inputs: Iterable[Pa
             with atomic(out / name) as draft:
                 draft.write_bytes(content.encode() if isinstance(content, str) else content)
         except OSError as error:
+            cause = error.strerror or error
             raise UserError(
-                f"Cannot write {out / name} ({error.strerror}). Choose another --out."
+                f"Cannot write {out / name} ({cause}). Fix this and run again."
             ) from None
 
 

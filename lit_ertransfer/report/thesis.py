@@ -10,6 +10,7 @@ import pandas as pd
 from lit_ertransfer.errors import UserError
 from lit_ertransfer.report import intervals, metrics, reference, wording
 from lit_ertransfer.report.arms import SCRATCH, Arm, Pair, direction, find_arms, find_pairs
+from lit_ertransfer.report.claims import claims_table
 from lit_ertransfer.report.notes import find_notes
 from lit_ertransfer.report.reference import AGENTS, FROM_MOD, STANDARD_TASKS, TO_MOD, VARIANTS
 from lit_ertransfer.report.table_formats import markdown_document
@@ -30,6 +31,7 @@ def compare_with_thesis(curves: pd.DataFrame) -> str:
         if cells := _thesis_cells(pairs, task, f"{task}-{suffix}"):
             name = f"{task}, {physics}"
             tables += [_cell_table(name, task, cells), _pooled_table(name, task, cells)]
+            tables.append(claims_table(name, list(cells.values())))
             episodes = tuple(reference.EVALUATION_EPISODES[task])
             schedules = {(pair.arm.first.clock, pair.arm.first.points) for pair in cells.values()}
             if schedules != {("episodes", episodes)}:

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from lit_ertransfer.checks import require_count
 from lit_ertransfer.errors import UserError
-from lit_ertransfer.runs.counts import require_count
 
 SCRATCH = "scratch"
 MOST_SEEDS = 10_000

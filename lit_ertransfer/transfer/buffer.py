@@ -8,10 +8,10 @@ from tensordict import TensorDictBase
 from torch import Tensor
 
 from lit_ertransfer.agents.base import Agent
+from lit_ertransfer.checks import require_count
 from lit_ertransfer.data.module import TransitionDataModule
 from lit_ertransfer.errors import UserError
 from lit_ertransfer.replay.transitions import NEEDED_KEYS, TRANSFERRED, Transitions
-from lit_ertransfer.runs.counts import require_count
 from lit_ertransfer.storage.sources import Source
 from lit_ertransfer.transfer.base import Transfer, check_spaces, one_for_each
 
