@@ -90,7 +90,7 @@ def _submit(
     """Each array waits for the one before: sources come first, and `processes` limits them all."""
     import submitit
 
-    ids, dependency = {}, None
+    ids, dependency = dict[str, str](), None
     for array in _arrays(jobs):
         # With `exec` and no srun, Slurm's SIGTERM reaches our process, which then has time to save.
         executor = submitit.SlurmExecutor(folder, python=f"exec {shlex.quote(sys.executable)}")

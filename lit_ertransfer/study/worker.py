@@ -19,8 +19,7 @@ def serve(connection: Connection) -> None:
     # Ctrl-C reaches the study's process too, which then stops us.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    # tqdm's own lock is a semaphore, which Python reports as leaked when a worker is stopped.
-    tqdm.set_lock(threading.RLock())
+    avoid_semaphores()
     try:
         while True:
             # The log comes first, to catch what a job's imports print.
@@ -30,6 +29,11 @@ def serve(connection: Connection) -> None:
         sys.exit(stop.exit_status)
     except EOFError:
         pass
+
+
+def avoid_semaphores() -> None:
+    """tqdm's own lock is one, which Python reports as leaked when its process is stopped."""
+    tqdm.set_lock(threading.RLock())
 
 
 def _print_to(path: Path) -> None:

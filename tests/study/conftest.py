@@ -2,6 +2,7 @@ import json
 import logging
 import pickle
 import shutil
+import threading
 import time
 from pathlib import Path
 
@@ -124,3 +125,17 @@ def until():
             time.sleep(0.1)
 
     return until
+
+
+@pytest.fixture
+def meanwhile(until):
+    """Does something once a condition holds, while the study runs in the main thread."""
+    threads = []
+
+    def start(condition, action):
+        threads.append(threading.Thread(target=lambda: (until(condition), action()), daemon=True))
+        threads[-1].start()
+
+    yield start
+    for thread in threads:
+        thread.join(timeout=10)

@@ -49,10 +49,3 @@ class Broken(DQN):
         if Path("broken").exists():
             raise ZeroDivisionError("a fault of the user's")
         super().build_networks()
-
-
-class Dying(DQN):
-    def on_train_start(self):
-        if Path("broken").exists():
-            os._exit(7)
-        super().on_train_start()

@@ -102,20 +102,6 @@ def with_slurm(file, **settings):
     return file
 
 
-@pytest.fixture
-def meanwhile(until):
-    """Does something once a condition holds, while the study runs in the main thread."""
-    threads = []
-
-    def start(condition, action):
-        threads.append(threading.Thread(target=lambda: (until(condition), action()), daemon=True))
-        threads[-1].start()
-
-    yield start
-    for thread in threads:
-        thread.join(timeout=10)
-
-
 def test_slurm_gives_the_same_curves_and_trains_nothing_twice_when_the_study_is_killed(
     cluster, reference, study, spawn, small, until, stretches, meanwhile
 ):
