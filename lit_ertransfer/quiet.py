@@ -2,7 +2,10 @@
 
 import logging
 import sys
+import threading
 import warnings
+
+from tqdm import tqdm
 
 _TALKATIVE = (
     "lightning",
@@ -22,6 +25,8 @@ _ASKED_FOR = (
 
 def quiet_libraries() -> None:
     warnings.simplefilter("ignore")
+    # tqdm's own lock is a semaphore, which Python reports as leaked when a process is killed.
+    tqdm.set_lock(threading.RLock())
     for name in _TALKATIVE:
         logging.getLogger(name).setLevel(logging.ERROR)
 

@@ -9,6 +9,8 @@ from lit_ertransfer.errors import UserError
 
 SCRATCH = "scratch"
 MOST_SEEDS = 10_000
+# Spreadsheets keep 15 digits of a number in curves.csv.
+LARGEST_SEED = 10**15 - 1
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ def seed_list(seeds: int | Sequence[int]) -> list[int]:
         return list(range(seeds))
     seen: set[int] = set()
     for seed in seeds:
-        require_count("A seed", seed, at_least=0, at_most=2**63 - 1)
+        require_count("A seed", seed, at_least=0, at_most=LARGEST_SEED)
         if seed in seen:
             raise UserError(f"Seed {seed} is repeated and would count twice. List each seed once.")
         seen.add(seed)

@@ -17,7 +17,6 @@ from lit_ertransfer.study.overview import time_text
 from lit_ertransfer.study.plan import make_plan
 from lit_ertransfer.study.results import gather
 from lit_ertransfer.study.tracking import check_tracking, log_study
-from lit_ertransfer.study.worker import avoid_semaphores
 from lit_ertransfer.training.folders import exclusive
 from lit_ertransfer.training.progress import progress_bar
 
@@ -58,7 +57,6 @@ def _train(jobs: Sequence[Job], executor: Executor, processes: int) -> dict[str,
         return executor(jobs, lambda ended: None)
     seconds = {job.name: cost.seconds(job) for job in jobs}
     estimate, began = cost.total_seconds(jobs, processes), time.monotonic()
-    avoid_semaphores()
     with progress_bar("Study") as bar:
         bar.bar_format = bar.bar_format.replace(", {remaining} left", "")
 

@@ -40,9 +40,7 @@ _USUAL_REASONS = {"None", "Priority", "Resources", "Dependency", "JobArrayTaskLi
 
 def check_available() -> None:
     if find_spec("submitit") is None:
-        raise UserError(
-            "--executor slurm needs submitit. Run `pip install 'lit-ertransfer[slurm]'`."
-        )
+        raise UserError("--executor slurm needs the extra `slurm`. Run `pip install submitit`.")
     for program in ("sbatch", "srun", "squeue", "scancel"):
         if shutil.which(program) is None:
             raise UserError(

@@ -9,9 +9,8 @@ from multiprocessing import parent_process
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from tqdm import tqdm
-
 from lit_ertransfer.errors import Interrupted
+from lit_ertransfer.quiet import quiet_libraries
 
 
 def serve(connection: Connection) -> None:
@@ -19,7 +18,7 @@ def serve(connection: Connection) -> None:
     # Ctrl-C reaches the study's process too, which then stops us.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    avoid_semaphores()
+    quiet_libraries()
     try:
         while True:
             # The log comes first, to catch what a job's imports print.
@@ -29,11 +28,6 @@ def serve(connection: Connection) -> None:
         sys.exit(stop.exit_status)
     except EOFError:
         pass
-
-
-def avoid_semaphores() -> None:
-    """tqdm's own lock is one, which Python reports as leaked when its process is stopped."""
-    tqdm.set_lock(threading.RLock())
 
 
 def _print_to(path: Path) -> None:

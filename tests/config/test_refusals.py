@@ -75,6 +75,7 @@ def test_a_misspelt_key_names_the_right_one(refusal, write, wrong, right):
         ("--data.batch_size 20000", "larger than data.buffer_size (10,000)"),
         ("--seeds [1,2,1]", "Seed 1 is repeated"),
         ("--seeds 0", "at least 1"),
+        ("--seeds [1000000000000000]", "at most 999,999,999,999,999"),
         ("--seeds 10001", "at most 10,000"),
         ("--seeds 1,2", "Give a whole number or a list in [brackets]"),
         ("--seeds", "--seeds has no value"),

@@ -212,5 +212,5 @@ def test_without_submitit_or_sbatch_there_is_one_message(cli, small, monkeypatch
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert "no `sbatch`" in result.stderr
     monkeypatch.setattr(slurm, "find_spec", lambda name: None)
-    assert "lit-ertransfer[slurm]" in cli("study", small, *ON_SLURM).stderr
+    assert "pip install submitit" in cli("study", small, *ON_SLURM).stderr
     assert not Path("runs").exists()

@@ -219,6 +219,7 @@ def test_a_folder_of_stored_sources_serves_as_the_cache_did(cached, undisturbed)
     ours, theirs = (pd.read_csv(folder.out / "curves.csv") for folder in (cached, undisturbed))
     pd.testing.assert_frame_equal(*(c.drop(columns="transfer_setup") for c in (ours, theirs)))
     assert not list(cached.path.glob("runs/sources/*"))
+    assert "transitions: 60" in (cached.out / "config.yaml").read_text()
 
     elsewhere = ("--source.path", "shared", "--out", "new")
     assert "no source for seed 2" in cached.fit(*elsewhere, "--seeds", 3, status=2).stderr
