@@ -207,7 +207,16 @@ class Agent(LightningModule):
 
     # Lightning's hooks.
 
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if not self.runs:
+            raise UserError(
+                "An agent gets its runs from a DataModule. Resume with `fit(ckpt_path=...)`, "
+                "or take the weights with `load_policy` or `LoadWeights`."
+            )
+
     def configure_optimizers(self) -> RunAdam:
+        if not self.runs:
+            raise UserError("This agent has no runs. Pass `datamodule=TransitionDataModule(...)`.")
         check_run_axis(self, len(self.runs))
         self._synced = [
             pair

@@ -1,10 +1,18 @@
 """Argument parsing for the commands that have a few plain options."""
 
 import argparse
+import re
 from collections.abc import Sequence
 from typing import NoReturn
 
 from lit_ertransfer.errors import UserError, unknown_name
+
+
+def count(text: str) -> int:
+    """A whole number, however it is written: 100, 1e2 or 100.0."""
+    if not (number := float(text)).is_integer():
+        raise ValueError(text)
+    return int(number)
 
 
 class CommandParser(argparse.ArgumentParser):
@@ -12,6 +20,8 @@ class CommandParser(argparse.ArgumentParser):
 
     def __init__(self, command: str, description: str) -> None:
         super().__init__(f"lit-ertransfer {command}", description=description, allow_abbrev=False)
+        # argparse takes -1e3 for an option.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
 
     def read(self, arguments: Sequence[str]) -> argparse.Namespace:
         known = [flag for action in self._actions for flag in action.option_strings[-1:]]

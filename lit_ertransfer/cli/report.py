@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from lit_ertransfer.checks import given_folder, given_path, require
 from lit_ertransfer.cli.arguments import CommandParser
+from lit_ertransfer.errors import UserError
 from lit_ertransfer.report.build import write_report
-from lit_ertransfer.report.curves import read_curves
+from lit_ertransfer.report.curves import curve_files, read_curves
 from lit_ertransfer.report.summary import summarise
 
 
@@ -22,6 +23,9 @@ def main(arguments: Sequence[str]) -> int:
 
     paths = [given_path("DIR", path) for path in given.paths]
     out = given_folder("--out", given.out or (paths[0].parent if paths[0].is_file() else paths[0]))
+    is_read = out.resolve() in {file.parent.resolve() for file in curve_files(paths)}
+    if not is_read and any((out / name).exists() for name in ("experiment.json", "study.json")):
+        raise UserError(f"{out} holds another experiment's results. Choose another --out.")
     comparisons = write_report(paths, out, given.floor, given.baseline)
     print(summarise(read_curves(paths, given.floor), comparisons))
     print(f"\nThe report is {out / 'report.html'}")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from lit_ertransfer.checks import given_folder, given_path, require
-from lit_ertransfer.cli.arguments import CommandParser
+from lit_ertransfer.cli.arguments import CommandParser, count
 from lit_ertransfer.config.trainer import try_trainer
 from lit_ertransfer.hashing import digest
 from lit_ertransfer.runs.run import seed_list
@@ -68,9 +68,11 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = CommandParser("study", "Run a grid of experiments, then its report.")
     add = parser.add_argument
     add("file", metavar="FILE", help="the study, such as conf/studies/thesis.yaml")
-    add("--seeds", type=int, help="how many seeds, in place of the file's")
+    add("--seeds", type=count, help="how many seeds, in place of the file's")
     add("--out", help="the results' folder (default: runs/<study name>-<hash>)")
-    add("--jobs", type=int, help="batches at once (default: as cores and memory, or Slurm, allow)")
+    add(
+        "--jobs", type=count, help="batches at once (default: as cores and memory, or Slurm, allow)"
+    )
     add("--executor", choices=["local", "slurm"], default="local", help="where batches run")
     add("--dry-run", action="store_true", help="print the plan, and train and write nothing")
     given = parser.read(arguments)

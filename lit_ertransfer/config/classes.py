@@ -36,7 +36,8 @@ def find_class(setting: str, base: type, path: str) -> tuple[str, type]:
     if module_name:
         module = _import(setting, module_name)
         if not hasattr(module, name):
-            raise unknown_name(f"class in {module_name}", name, _subclasses(module, base) or known)
+            usual = [f"{home.__name__}.{each}" for each in known]
+            raise unknown_name(f"class in {module_name}", name, _subclasses(module, base) or usual)
         found = getattr(module, name)
     else:
         found = {each.casefold(): known[each] for each in known}.get(name.casefold())

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from lightning import Trainer
+from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.cli import LightningArgumentParser
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
@@ -69,6 +70,11 @@ def try_trainer(options: dict[str, Any], class_path: str) -> None:
         )
     with blamed("The trainer block cannot be used"):
         chosen = {"accelerator": "cpu", "devices": 1, "logger": False, **instantiate(options)}
+        given = chosen.get("callbacks") or []
+        for callback in given if isinstance(given, list) else [given]:
+            if isinstance(callback, ProgressBar) or _is_ours(callback):
+                name = type(callback).__name__
+                raise UserError(f"`fit` does the job of {name}. Remove it from trainer.callbacks.")
         fixed = {"enable_checkpointing": True, "enable_progress_bar": False}
         trainer = Trainer(**{**chosen, **fixed}, plugins=[LightningEnvironment()])
     refuse_unsupported(trainer)
@@ -77,6 +83,10 @@ def try_trainer(options: dict[str, Any], class_path: str) -> None:
         for callback in trainer.callbacks:  # type: ignore[attr-defined]
             if (metric := getattr(callback, "monitor", None)) not in (None, *_METRICS):
                 raise unknown_name("metric to monitor", str(metric), _METRICS)
+
+
+def _is_ours(callback: object) -> bool:
+    return f"{type(callback).__module__}.".startswith("lit_ertransfer.training.")
 
 
 def precision_of(options: dict[str, Any]) -> str:

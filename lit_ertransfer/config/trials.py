@@ -1,7 +1,7 @@
 """Plain descriptions of what to train. Equal descriptions give equal results, so they are keys."""
 
 import inspect
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
@@ -152,7 +152,7 @@ class TransferRecipe:
         return self.method in ("model", "double")
 
     def identity(self) -> dict[str, Any]:
-        """Without the method, which is the variant: all methods of a fit share a table."""
+        """Without the method, which is the variant."""
         return {
             **{f"source.{name}": value for name, value in self.source.identity().items()},
             "source.transitions": self.transitions,
@@ -205,10 +205,20 @@ class Trial:
             "seed": self.seed,
             # The letters keep a spreadsheet from reading a hash such as 12e345 as a number.
             "setup": "s" + digest([target.identity(), str(target.budget)]),
-            "transfer_setup": "t" + digest(transfer.identity()) if transfer else "",
+            "transfer_setup": "t" + digest(self._transfer_identity()) if transfer else "",
         }
 
     def key(self) -> str:
         """Names the run, whatever its budget."""
-        transfer = self.transfer.identity() if self.transfer else None
-        return digest([self.target.identity(), transfer, self.variant, self.seed], 16)
+        parts = [self.target.identity(), self._transfer_identity(), self.variant, self.seed]
+        return digest(parts, 16)
+
+    def _transfer_identity(self) -> dict[str, Any] | None:
+        """What the method does not use has its default, so that equal runs have equal names."""
+        if (transfer := self.transfer) is None:
+            return None
+        if not transfer.loads_buffer:
+            transfer = replace(transfer, transitions=self.target.learner.buffer_size)
+        if not transfer.loads_weights:
+            transfer = replace(transfer, keep_head=False, copy_v=False)
+        return transfer.identity()

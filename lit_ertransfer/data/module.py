@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, cast
 
+import torch
 from lightning import LightningDataModule, Trainer
 
 from lit_ertransfer.agents.base import PER_RUN_SETTINGS, Agent
@@ -64,6 +65,8 @@ class TransitionDataModule(LightningDataModule):
         buffer_size: How many transitions each run keeps.
         batch_size: How many transitions one update learns from.
         compile: Whether to compile the step; `auto` does when the job is long enough.
+        threads: PyTorch's CPU threads during the fit. On steps this small, several threads gain
+            little, and on a busy machine they wait for each other many times over.
     """
 
     def __init__(
@@ -76,6 +79,7 @@ class TransitionDataModule(LightningDataModule):
         buffer_size: int = 10_000,
         batch_size: int = 32,
         compile: bool | Literal["auto"] = "auto",
+        threads: int = 1,
     ) -> None:
         super().__init__()
         check_replay(buffer_size, batch_size)
@@ -89,7 +93,9 @@ class TransitionDataModule(LightningDataModule):
         self.task = find_task(self.runs[0].env)
         self.spaces = self.task.env_class.spaces
         self.budget = Duration.parse(self.task.budget if budget is None else budget, "budget")
-        self.buffer_size, self.batch_size = buffer_size, batch_size
+        require_count("threads", threads)
+        self.buffer_size, self.batch_size, self.threads = buffer_size, batch_size, threads
+        self._threads_before = torch.get_num_threads()
         self.compiles = will_compile(compile, expected_steps(self.task, self.budget))
 
     @property
@@ -107,6 +113,8 @@ class TransitionDataModule(LightningDataModule):
 
     def setup(self, stage: str) -> None:
         trainer = cast(Trainer, self.trainer)
+        self._threads_before = torch.get_num_threads()
+        torch.set_num_threads(self.threads)
         self.dtype, self.device = DTYPES[trainer.precision], trainer.strategy.root_device
 
         agent = cast(Agent, trainer.lightning_module)
@@ -127,6 +135,12 @@ class TransitionDataModule(LightningDataModule):
         )
         self.stream: Stream = Stream(agent, self.collector, self.buffer, self.budget)
         self._notice_long_warm_up(agent.settings["learning_starts"])
+
+    def teardown(self, stage: str) -> None:
+        torch.set_num_threads(self._threads_before)
+
+    def on_exception(self, exception: BaseException) -> None:
+        self.teardown("fit")
 
     def _notice_long_warm_up(self, learning_starts: int) -> None:
         if learning_starts > self.buffer_size:

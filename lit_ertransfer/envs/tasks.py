@@ -79,13 +79,14 @@ def find_task(name: str) -> Task:
 
 
 def make_env(
-    runs: Sequence[Run],
+    runs: Sequence[Run] | str,
     purpose: str = "resets",
     copies: int | None = None,
     dtype: torch.dtype = torch.float32,
     device: torch.device | str = "cpu",
 ) -> TensorEnv:
     """An env of batch size `[runs]`, or `[runs, copies]`, on the random streams for `purpose`."""
+    runs = [Run(runs)] if isinstance(runs, str) else runs
     tasks = [find_task(run.env) for run in runs]
     if len({task.env_class for task in tasks}) > 1:
         names = ", ".join(sorted({task.name for task in tasks}))

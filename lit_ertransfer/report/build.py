@@ -25,6 +25,8 @@ MOST_CURVE_FIGURES = 12
 MOST_OVERVIEW_ROWS = 6
 MOST_FOREST_ROWS = 120
 
+_LISTING = ".report-files"
+
 
 @dataclass(frozen=True)
 class _Findings:
@@ -66,7 +68,11 @@ def write_report(
     """
     inputs = curve_files(paths)
     findings = _analyse(inputs, floor, baseline)
-    write_files({**_table_files(findings), **_figures_and_page(findings)}, out, inputs)
+    files: dict[str, str | bytes] = {**_table_files(findings), **_figures_and_page(findings)}
+    outdated = _written_before(out) - {out / name for name in files}
+    write_files({**files, _LISTING: "\n".join(files)}, out, inputs)
+    for path in outdated:
+        path.unlink()
     return findings.comparisons
 
 
@@ -85,6 +91,14 @@ def write_files(files: Mapping[str, str | bytes], out: Path, inputs: Iterable[Pa
             raise UserError(
                 f"Cannot write {out / name} ({cause}). Fix this and run again."
             ) from None
+
+
+def _written_before(out: Path) -> set[Path]:
+    """The last report's tables and figures. Other files in those folders are the user's."""
+    listing = out / _LISTING
+    names = listing.read_bytes().splitlines() if listing.exists() else []
+    present = (path for folder in ("tables", "figures") for path in (out / folder).glob("*"))
+    return {path for path in present if path.relative_to(out).as_posix().encode() in names}
 
 
 def _analyse(inputs: list[Path], floor: float | None, baseline: str) -> _Findings:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from lit_ertransfer.errors import UserError
 from lit_ertransfer.files import atomic
+from lit_ertransfer.report import foreign
 from lit_ertransfer.report.csv_files import (
     guarded,
     map_text,
@@ -102,6 +103,7 @@ def read_curves(paths: Iterable[Path | str], floor: float | None = None) -> pd.D
     curves = pd.concat(frames, ignore_index=True)
     settings = setting_columns(curves)
     curves = curves[[*COLUMNS, *settings, "file"]].fillna(dict.fromkeys(settings, ""))
+    curves = foreign.with_real_settings(curves)
 
     if floor is not None:
         if not math.isfinite(floor):
@@ -146,7 +148,11 @@ def _read_file(path: Path) -> pd.DataFrame:
         for name in _WHOLE_NUMBERS + _REAL_NUMBERS
         if name in text
     }
-    curves = tidy(text.assign(**numbers)).set_axis(text.index)
+    rows = foreign.with_usual_names(text.assign(**numbers))
+    if "setup" not in rows:  # which would tell the settings apart by itself
+        extras = [name for name in rows if name not in (*COLUMNS, *setting_columns(rows))]
+        rows = rows.assign(**foreign.possible_settings(rows, extras))
+    curves = tidy(rows).set_axis(text.index)
     refuse(text["seed"], curves["seed"].isna(), "Write a whole number.")
     refuse(
         text["score"],

@@ -32,8 +32,8 @@ def _missing(missing: list[dict[str, str]]) -> Iterator[str]:
 def _stopped(arms: list[Arm]) -> Iterator[str]:
     if stopped := sum(len(arm.runs) for arm in arms if arm.first.stopped):
         yield (
-            f"Stopped early: {count(stopped, 'run')}. A stopped run is compared only with "
-            "stopped runs that have the same evaluation points."
+            f"Stopped early: {count(stopped, 'run')}. They are compared on the evaluation "
+            "points that they all reached, and never pooled with those of a whole experiment."
         )
 
 

@@ -34,7 +34,7 @@ class Run:
     threshold: float | None
     status: str
     stopped: bool
-    """Its experiment ended early. A diverged run takes this from its neighbours."""
+    """Its experiment ended early. So this holds for the neighbours of a stopped run too."""
     source_steps: float | None
     source_solved: bool | None
     file: int
@@ -72,6 +72,8 @@ def split_runs(curves: pd.DataFrame) -> list[Run]:
     runs = _share_settings(runs, "target_settings", lambda run: (run.setup,))
     runs = _share_settings(runs, "transfer_settings", lambda run: (run.transfer_setup, run.variant))
     runs = [run for group in grouped(runs, lambda run: run.target).values() for run in _fill(group)]
+    by_experiment = grouped(runs, lambda run: (run.file, run.target))
+    runs = [run for group in by_experiment.values() for run in _cut_at_the_stop(group)]
     return [_one_copy(copies) for copies in grouped(runs, lambda run: (run.arm, run.seed)).values()]
 
 
@@ -151,6 +153,23 @@ def _fill(runs: list[Run]) -> list[Run]:
         return replace(run, points=points, scores=scores, stopped=status == "stopped")
 
     return [filled(run) if run.status == "diverged" else run for run in runs]
+
+
+def _cut_at_the_stop(runs: list[Run]) -> list[Run]:
+    """If an experiment was stopped, judge all its runs on the points that they all reached.
+
+    Its finished runs are no fair sample: on CartPole, the worst have the shortest episodes.
+    """
+    stopped = [run.points for run in runs if run.status == "stopped"]
+    if not stopped:
+        return runs
+    common = min(stopped, key=len)
+    return [
+        replace(run, points=common, scores=run.scores[: len(common)], stopped=True)
+        if run.points[: len(common)] == common
+        else run
+        for run in runs
+    ]
 
 
 def _preference(run: Run, file: int, status: str, points: tuple[int, ...]) -> tuple:

@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from lit_ertransfer.checks import require_count
 from lit_ertransfer.errors import UserError
 
@@ -36,6 +38,7 @@ class Run:
 
 def seed_list(seeds: int | Sequence[int]) -> list[int]:
     """Turn a count (5 means 0 to 4) or a list into distinct seeds."""
+    seeds = np.asarray(seeds, dtype=object).tolist()  # NumPy's integers become Python's
     count = seeds if isinstance(seeds, int) else len(seeds)
     require_count("The number of seeds", count, at_most=MOST_SEEDS)
     if isinstance(seeds, int):

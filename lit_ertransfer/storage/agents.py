@@ -4,13 +4,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 from torch import nn
 
 from lit_ertransfer.agents.base import Agent
-from lit_ertransfer.errors import UserError
+from lit_ertransfer.errors import UserError, unknown_name
 from lit_ertransfer.networks.layers import Network, perceptron
+from lit_ertransfer.report.curves import RUN_COLUMNS, read_curves
 from lit_ertransfer.runs.run import SCRATCH, Run
 from lit_ertransfer.runs.spaces import Spaces
 from lit_ertransfer.storage.archive import read_archive, write_archive
@@ -71,18 +73,19 @@ def load_policy(
         variant: The run's variant.
         seed: The run's seed.
         like: A new agent of your own class, needed only if that has its own kind of network.
-        columns: In a study, further columns of `curves.csv` that single out the run: `env`,
-            `source`, `agent`, `setup` or `transfer_setup`.
+        columns: In a study, further columns of `curves.csv` that single out the run, such as
+            `env`, `agent` or a varied setting.
     """
     out, wanted = Path(out).expanduser(), {"variant": variant, "seed": seed, **columns}
     paths = (
         [out] if out.is_file() else [*out.glob(AGENTS), *sorted(out.glob(f"batches/*/{AGENTS}"))]
     )
+    named = _named_in_curves(out, wanted) if wanted.keys() - set(RUN_COLUMNS) else [wanted]
     found = [
         (content, row)
         for content in (read_archive(path, "agents") for path in paths)
         for row, label in enumerate(content["runs"])
-        if wanted.items() <= label.items()
+        if any(name.items() <= label.items() for name in named)
     ]
     if len(found) != 1:
         raise UserError(
@@ -109,3 +112,16 @@ def load_policy(
             "`like` has other layers than the stored agent. Give it the settings of the fit."
         ) from error
     return Policy(q, spaces)
+
+
+def _named_in_curves(out: Path, wanted: Mapping[str, Any]) -> list[dict[Any, Any]]:
+    """The labels of the runs that have these values, which only `curves.csv` holds."""
+    rows = read_curves([out.parent if out.is_file() else out])
+    for name, value in wanted.items():
+        if name not in rows:
+            raise unknown_name("column", name, rows.columns)
+        column = (
+            rows[name] if isinstance(value, str) else pd.to_numeric(rows[name], errors="coerce")
+        )
+        rows = rows[column == value]
+    return rows[RUN_COLUMNS].drop_duplicates().to_dict("records")

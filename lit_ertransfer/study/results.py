@@ -37,7 +37,7 @@ def gather(batches: Sequence[Batch], failures: Mapping[str, str], out: Path) -> 
     curves = None
     if parts:
         # Sorted, so that the file does not show how the runs were packed.
-        rows = pd.concat(parts).sort_values([*RUN_COLUMNS, "step"])
+        rows = pd.concat(parts).sort_values([*RUN_COLUMNS, "step", "episode"])
         curves = tidy(rows[[*COLUMNS, *sorted(setting_columns(rows))]])
         write_curves(curves, out / CURVES)
     if not missing:

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from lightning import Callback, Trainer
+from lightning.pytorch.callbacks import EarlyStopping
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
@@ -39,7 +39,6 @@ def fit_batch(
     """Train the runs, going on from `resume_from`, or else from `checkpoint` if that exists."""
     resume_from = resume_from or (checkpoint if checkpoint.exists() else None)
     terms = Terms(identity, budget, {name: execution.trainer.get(name) for name in options})
-    torch.set_num_threads(execution.threads)
     agent = learner.agent()
     data = TransitionDataModule(
         runs,
@@ -47,10 +46,15 @@ def fit_batch(
         buffer_size=learner.buffer_size,
         batch_size=learner.batch_size,
         compile=execution.compile,
+        threads=execution.threads,
     )
     saves = options.get("enable_checkpointing") is not False
     keeper = KeepProgress(checkpoint if saves else None, terms, execution.checkpoint_seconds)
     given = options.get("callbacks") or []
+    given = given if isinstance(given, list) else [given]
+    for callback in given:
+        if isinstance(callback, EarlyStopping) and callback.monitor == "loss":
+            callback.strict = False  # there is no loss during the warm-up
     arguments: dict[str, Any] = {
         # Networks this small are no faster on a GPU.
         "accelerator": "cpu",
@@ -59,7 +63,7 @@ def fit_batch(
         "enable_model_summary": False,
         **options,
         "precision": learner.precision,
-        "callbacks": [*callbacks, *(given if isinstance(given, list) else [given]), keeper],
+        "callbacks": [*callbacks, *given, keeper],
         # With a Checkpoint among the callbacks, this adds none of Lightning's own.
         "enable_checkpointing": True,
         "enable_progress_bar": False,

@@ -32,6 +32,9 @@ class Evaluate(Callback):
     def __init__(self, every: str, episodes: int = 10) -> None:
         require("evaluation.episodes", episodes, at_least=1)
         self.every, self.episodes = Duration.parse(every, "evaluation.every"), episodes
+        self._clear()
+
+    def _clear(self) -> None:
         self._queue: list[Snapshots] = []
         self._queued = self._stretches = 0
         self._results: list[Tensor] = []
@@ -48,6 +51,8 @@ class Evaluate(Callback):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         agent, data = cast(Agent, pl_module), data_of(trainer)
+        if not data.stream.steps_played:  # a new fit, though perhaps not this callback's first
+            self._clear()
         self.agent, self.data = agent, data
         self.player = Player(agent, data, self.episodes)
         self._now = Snapshots(agent.clock.ids, agent.clock.elapsed, self.kept(agent))

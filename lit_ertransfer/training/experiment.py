@@ -28,6 +28,7 @@ from lit_ertransfer.training.tracking import Tracker
 log = logging.getLogger(__name__)
 
 RECORD = "experiment.json"
+_STOPPING_OPTIONS = {"max_steps", "max_epochs", "max_time", "callbacks"}
 
 
 def run_experiment(
@@ -49,6 +50,12 @@ def run_experiment(
     with exclusive(out):
         record = _record_for(experiment, out)
         start = furthest_checkpoint(out / CHECKPOINT, resume_from, terms)
+        may_stop_short = execution.trainer.keys() & _STOPPING_OPTIONS
+        if start is None and record["budget"] and may_stop_short:
+            raise UserError(
+                f"{out} holds finished results and no checkpoint. trainer.{min(may_stop_short)} "
+                "could replace them with shorter ones, so choose another --out."
+            )
         write_record(out / RECORD, "experiment", record)
         _write_config(experiment, out)
         with Tracker(experiment, out, record["wandb_id"]) as tracker:
@@ -71,6 +78,8 @@ def run_experiment(
                 write_record(out / RECORD, "experiment", {**record, "budget": str(terms.budget)})
             comparisons = write_fit_report(curves, out)
             tracker.log_results(curves, comparisons)
+    if (out / "report.html").exists():
+        log.warning("%s is older than these curves. Run `report` again.", out / "report.html")
     return curves, comparisons
 
 

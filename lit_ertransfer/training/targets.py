@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from lit_ertransfer.files import atomic, write_text
 from lit_ertransfer.report.csv_files import guarded
 from lit_ertransfer.report.curves import CLOCK_COLUMNS, tidy, write_curves
 from lit_ertransfer.report.wording import seed_list
+from lit_ertransfer.runs.duration import Duration
 from lit_ertransfer.storage.agents import write_agents
 from lit_ertransfer.storage.sources import Source
 from lit_ertransfer.training.batch import fit_batch
@@ -45,7 +46,8 @@ def train_trials(
     """Train trials that can share a batch, whose sources exist, and return their curves."""
     target, labels = trials[0].target, [trial.label() for trial in trials]
     # In a study, one batch holds the same method with several sources.
-    several = len({label["transfer_setup"] for label in labels} - {""}) > 1
+    kinds = {(label["variant"], label["transfer_setup"]) for label in labels}
+    several = len(kinds) > len({variant for variant, _ in kinds})
     groups = [label["variant"] + (f" {label['transfer_setup']}" * several) for label in labels]
     recipes = {group: trial.transfer for group, trial in zip(groups, trials, strict=True)}
     transfers = [
@@ -154,6 +156,17 @@ def _curves(
             "status": "diverged" if diverged else "complete" if finished else "stopped",
         }
         runs.append(run)
-    # A run that diverged before its first score still gets a row, so that it is counted.
-    curves = pd.DataFrame(runs).join(scores.set_index("run"), how="left")
-    return tidy(curves.fillna({"step": 0, "episode": 0}))
+    scores = pd.concat([scores, *_points_lost(scores, data, every)])
+    return tidy(pd.DataFrame(runs).join(scores.set_index("run"), how="inner"))
+
+
+def _points_lost(
+    scores: pd.DataFrame, data: TransitionDataModule, every: Duration
+) -> Iterator[pd.DataFrame]:
+    """A diverged run's remaining points, without scores: no neighbour may be left to show them."""
+    clock, budget = CLOCK_COLUMNS[data.budget.unit], data.budget.count
+    for run in data.stream.diverged.nonzero()[:, 0].tolist():
+        steps, episodes = data.stream.agent.clock.elapsed[run].tolist()
+        scored = scores.loc[scores["run"] == run, clock]
+        lost = sorted({*range(0, budget, every.count), budget} - set(scored))
+        yield pd.DataFrame({"run": run, "step": steps, "episode": episodes, clock: lost})

@@ -22,8 +22,11 @@ class Transfer(Callback):
 
     Args:
         variant: The label, or labels, of the runs to change. The default is all runs but
-            the scratch baseline, if there are others.
+            those labelled `scratch` or `other_method`, as long as that leaves some.
     """
+
+    # The method that does without this callback.
+    other_method = ""
 
     def __init__(self, variant: str | Collection[str] | None = None) -> None:
         self.variants = None if variant is None else variant_list(variant)
@@ -37,7 +40,8 @@ class Transfer(Callback):
         for variant in self.variants or ():
             if variant not in labels:
                 raise unknown_name("variant", variant, dict.fromkeys(labels))
-        chosen = self.variants or set(labels) - {SCRATCH} or {SCRATCH}
+        transferred = set(labels) - {SCRATCH}
+        chosen = self.variants or transferred - {self.other_method} or transferred or {SCRATCH}
         return [row for row, label in enumerate(labels) if label in chosen]
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from tensordict import TensorDictBase
 from torch import Tensor
+from torchrl.data import ReplayBuffer
 
 from lit_ertransfer.agents.base import Agent
 from lit_ertransfer.checks import require_count
@@ -20,22 +21,25 @@ class LoadBuffer(Transfer):
     """Fills the replay buffer. The source's transitions leave it first, as the oldest.
 
     Args:
-        source: The folder of a stored source, or transitions with TorchRL's standard keys:
-            `[time]` for all chosen runs, or `[runs, time]`.
+        source: The folder of a stored source, a replay buffer, or transitions with TorchRL's
+            standard keys: `[time]` for all chosen runs, or `[runs, time]`.
         variant: The label, or labels, of the runs to change. The default is as in `Transfer`.
         transitions: How many to take. The default is all.
     """
 
+    other_method = "model"
+
     def __init__(
         self,
-        source: Path | str | TensorDictBase,
+        source: Path | str | TensorDictBase | ReplayBuffer,
         variant: str | Collection[str] | None = None,
         transitions: int | None = None,
     ) -> None:
         super().__init__(variant)
         if transitions is not None:
             require_count("transitions", transitions)
-        self.source, self.count = source, transitions
+        self.source = source[:] if isinstance(source, ReplayBuffer) else source
+        self.count = transitions
 
     def apply(self, agent: Agent, data: TransitionDataModule, rows: Tensor) -> str:
         offered = 0

@@ -13,6 +13,8 @@ from lit_ertransfer.transfer.weights import LoadWeights
 class ResetHead(Transfer):
     """Gives each network the head that the same seed starts with from scratch."""
 
+    other_method = "buffer"
+
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         data, callbacks = data_of(trainer), trainer.callbacks  # type: ignore[attr-defined]
         for later in callbacks[callbacks.index(self) :]:

@@ -19,20 +19,23 @@ class LoadWeights(Transfer):
     """Copies the Q-network, from an agent of any class. The optimiser starts fresh.
 
     Args:
-        source: The folder of a stored source, or an agent's `state_dict`, with one run or with
-            one for each chosen run.
+        source: The folder of a stored source, or an agent or its `state_dict`, with one run or
+            with one for each chosen run.
         variant: The label, or labels, of the runs to change. The default is as in `Transfer`.
         copy_v: Copy the V-network as well.
     """
 
+    other_method = "buffer"
+
     def __init__(
         self,
-        source: Path | str | Mapping[str, Tensor],
+        source: Path | str | Mapping[str, Tensor] | Agent,
         variant: str | Collection[str] | None = None,
         copy_v: bool = False,
     ) -> None:
         super().__init__(variant)
-        self.source, self.copy_v = source, copy_v
+        self.source = source.state_dict() if isinstance(source, Agent) else source
+        self.copy_v = copy_v
 
     def apply(self, agent: Agent, data: TransitionDataModule, rows: Tensor) -> str:
         for row, weights in zip(rows.tolist(), self._weights(data, rows), strict=True):

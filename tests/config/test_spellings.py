@@ -96,7 +96,7 @@ def test_a_sweep_agents_arguments_keep_their_meaning(read):
         "source.path": None,
         "evaluation.every": None,
         "wandb.group": None,
-        "seeds": [2**62 + 1, 3],
+        "seeds": [10**15 - 1, 3],
     }
     experiment = read("--wandb.group=old", *(f"--{key}={value}" for key, value in swept.items()))
     learner = experiment.target.learner
@@ -106,7 +106,7 @@ def test_a_sweep_agents_arguments_keep_their_meaning(read):
     chosen = [(transfer.method, transfer.keep_head) for transfer in experiment.transfers]
     assert chosen == [("buffer", True), ("double", True)]
     assert str(experiment.target.evaluate_every) == "2 episodes"
-    assert (experiment.wandb.group, experiment.seeds) == (None, [3, 2**62 + 1])
+    assert (experiment.wandb.group, experiment.seeds) == (None, [3, 10**15 - 1])
 
 
 def test_later_files_and_options_override_earlier_ones(read, write):

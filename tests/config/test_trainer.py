@@ -56,7 +56,7 @@ def test_a_block_of_lightnings_defaults_is_accepted(read):
         ("logger CSVLogger", "Set trainer.logger.save_dir"),
         ("callbacks EarlyStoping", "Did you mean 'EarlyStopping'?"),
         ("callbacks lit_ertransfer.DQN", "which is no Callback"),
-        ("callbacks TQDMProgressBar", "enable_progress_bar"),
+        ("callbacks TQDMProgressBar", "Remove it from trainer.callbacks"),
         ("callbacks LearningRateMonitor", "cannot be honoured"),
         ("callbacks EarlyStopping --trainer.callbacks.monitr score", "callbacks.monitor'?"),
         ("callbacks EarlyStopping --trainer.callbacks.monitor val_loss", "Choose from: score"),

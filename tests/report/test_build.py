@@ -41,7 +41,8 @@ def test_file_names_are_plain_and_stay_in_the_folder(odd_report):
     assert {path.name for path in folder.iterdir()} == {"curves.csv", "missing.csv", "out"}
     names = {p.relative_to(folder / "out").as_posix() for p in (folder / "out").rglob("*.*")}
     assert {"curves.png", "curves.pdf", "figures/forest.png", "figures/forest.pdf"} < names
-    assert all(re.fullmatch(r"((tables|figures)/)?[a-z0-9_-]+\.[a-z]+", name) for name in names)
+    plain = r"((tables|figures)/)?[a-z0-9_-]+\.[a-z]+|\.report-files"
+    assert all(re.fullmatch(plain, name) for name in names)
 
 
 def test_the_page_is_self_contained_and_keeps_names_as_text(odd_report):
@@ -168,3 +169,14 @@ def test_the_report_imports_no_torch():
         "sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_new_report_removes_the_old_ones_files_and_no_others(experiment, stored, tmp_path):
+    acrobot = experiment.assign(env="Acrobot-v1")
+    out, folders = tmp_path / "out", [stored("a", experiment), stored("b", acrobot)]
+    write_report(folders, out)
+    assert list(out.glob("tables/*acrobot*"))
+    (out / "tables" / "mine.tex").touch()
+    write_report(folders[:1], out)
+    assert not list(out.glob("*/*acrobot*"))
+    assert (out / "tables" / "mine.tex").exists()

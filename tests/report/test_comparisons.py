@@ -91,18 +91,27 @@ def test_a_diverged_run_counts_as_the_floor(arm, compared):
 
 
 def test_stopped_runs_are_never_pooled_with_full_ones(arm, compared):
-    stopped = {"status": "stopped", "first_seed": 1}
+    stopped = {"status": "stopped", "first_seed": 1, "file": 1}
     curves = pd.concat(
         [
-            *[arm("scratch", [[10, 10]]), arm("buffer", [[20, 20]])],
-            arm("scratch", [[10, 10], [10]], **stopped),
+            *[arm("scratch", [[10, 10]], file=0), arm("buffer", [[20, 20]], file=0)],
+            arm("scratch", [[10, 10], [10, 10]], **stopped),
             arm("buffer", [[40, 40], [40, 40]], **stopped),
         ]
     )
     table = compared(curves)
     rows = table[["status", "seeds", "area_ratio"]].values.tolist()
-    assert rows == [["complete", 1, 1], ["stopped", 1, 3]]
+    assert rows == [["complete", 1, 1], ["stopped", 2, 3]]
     assert "Stopped early: 4 runs" in summarise(curves, table)
+
+
+def test_a_stopped_experiment_is_not_judged_by_the_runs_that_finished(arm, compared):
+    table = compared(
+        arm("scratch", [[10, 10, 10]] * 3),
+        arm("buffer", [[10, 10, 10]]),
+        arm("buffer", [[10, 100], [10, 100, 200]], first_seed=1, status="stopped"),
+    )
+    assert table[["status", "seeds", "area_ratio"]].values.tolist() == [["stopped", 3, 3]]
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,12 @@ import pandas as pd
 import pytest
 import torch
 
-from lit_ertransfer import DQV, Run, load_policy, make_env
+from lit_ertransfer import DQN, DQV, Run, load_policy, make_env
+from lit_ertransfer.config.experiment import resolve
 from lit_ertransfer.errors import UserError
 from lit_ertransfer.storage.archive import read_archive
 from lit_ertransfer.training.targets import SourceFacts
+from tests.data.fitting import bound
 
 
 def gymnasium_score(policy, seed, point, episodes):
@@ -141,3 +143,64 @@ def test_a_fit_in_which_everything_diverges_still_ends(empty):
     assert set(pd.read_csv(empty.out / "curves.csv")["status"]) == {"diverged"}
     assert "Diverged source: seeds 0, 1" in result.stdout
     assert result.stretches["source"] == 1
+    # With no run left to show the schedule, the untrained scores must not stand for the curves.
+    curves = pd.read_csv(empty.out / "curves.csv")
+    (row,) = pd.read_csv(empty.out / "area_ratios.csv").to_dict("records")
+    assert curves["episode"].tolist() == [0, 4, 8, 12, 16] * 4
+    assert row["budget"] == 16
+    assert row["baseline_area"] == pytest.approx(curves["score"][:10].sum() / 10)
+
+
+def test_finished_curves_are_never_replaced_by_shorter_ones(finished):
+    (finished.out / "checkpoint.ckpt").unlink()
+    before = finished.files("out")
+    assert "another --out" in finished.fit("--trainer.max_steps", 10, status=2).stderr
+    assert finished.files("out") == before
+
+
+def test_a_report_never_lands_on_another_experiment(finished, undisturbed, cli):
+    before = finished.files("out")
+    assert cli("report", undisturbed.out, "--out", finished.out).returncode == 2
+    assert finished.files("out") == before
+    assert cli("report", finished.out, "--floor", "-0e3").returncode == 0
+    assert "Run `report` again" in finished.fit("--budget", "20 episodes").stdout
+
+
+def test_settings_that_a_method_does_not_use_leave_its_runs_names_alone(parser, root):
+    def names(*arguments):
+        config = ["--config", str(root / "conf" / "dqn_cartpole_buffer.yaml")]
+        methods = ["--transfer.method", "[buffer, model, double]", "--seeds", "1"]
+        trials = resolve(parser.read([*config, *methods, *arguments])).trials()
+        return {trial.variant: (trial.key(), trial.label()) for trial in trials}
+
+    def changed(*arguments):
+        return [variant for variant, name in names(*arguments).items() if name != usual[variant]]
+
+    usual = names()
+    assert changed("--transfer.keep_head", "true") == ["model", "double"]
+    assert changed("--source.transitions", "500") == ["buffer", "double"]
+
+
+def test_a_policy_is_found_by_a_varied_setting(cli, tmp_path):
+    base = "{model: DQN, data.env: CartPole-v0, transfer.method: none, seeds: 1, budget: 40 steps}"
+    (tmp_path / "rates.yaml").write_text(f"base: {base}\ngrid: {{model.lr: [1e-9, 0.1]}}")
+    assert cli("study", "rates.yaml", "--out", "out", "--seeds", "1e0").returncode == 0
+    still, moved = (load_policy("out", **{"model.lr": lr}).q for lr in (1e-9, 0.1))
+    start = bound(DQN()).q
+    torch.testing.assert_close(still.head.weight, start.head.weight)
+    assert not torch.allclose(moved.head.weight, start.head.weight, atol=0.01)
+
+
+def test_early_stopping_on_the_loss_waits_for_the_warm_up(cached):
+    stopper = ("--trainer.callbacks+=EarlyStopping", "--trainer.callbacks.monitor", "loss")
+    cached.fit("--budget", "5 steps", "--evaluation.every", "5 steps", *stopper)
+    assert set(pd.read_csv(cached.out / "curves.csv")["status"]) == {"complete"}
+
+
+def test_a_second_evaluation_callback_is_refused(empty):
+    second = (
+        "--trainer.callbacks+=lit_ertransfer.Evaluate",
+        "--trainer.callbacks.every",
+        "1 steps",
+    )
+    assert "Remove it" in empty.fit(*second, status=2).stderr

@@ -7,6 +7,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from lit_ertransfer import DQN, DQV, DQV2, LoadBuffer, LoadWeights, ResetHead, Run, make_env
 from lit_ertransfer.data.collector import RunCollector
 from lit_ertransfer.errors import UserError
+from lit_ertransfer.replay.buffer import RunReplayBuffer
 from lit_ertransfer.replay.transitions import OWN, TRANSFERRED, Transitions
 from lit_ertransfer.storage.sources import Source, seed_folder
 from tests.data.fitting import bound, cartpole, fit, notices, weights
@@ -235,3 +236,15 @@ def test_a_transfer_that_cannot_be_done_is_refused_before_training(message):
     kind, callbacks = REFUSALS[message]
     with pytest.raises(UserError, match=message):
         started(kind(), *callbacks())
+
+
+def test_without_a_variant_each_callback_picks_the_methods_that_have_it():
+    teacher, played = source(seeds=1)
+    filled = RunReplayBuffer(teacher.runs, teacher.spaces, capacity=50, batch_size=1)
+    filled.extend(played)
+    callbacks = [LoadBuffer(filled), LoadWeights(teacher), ResetHead()]
+    variants = ["scratch", "buffer", "model", "double"]
+    agent, data = started(DQN(), *callbacks, seeds=1, variants=variants)
+    assert data.buffer.storage.sizes.tolist() == [0, 50, 0, 50]
+    copied = (weights(agent.q.torso) == weights(teacher.q.torso)).all(1)
+    assert copied.tolist() == [False, False, True, True]

@@ -18,7 +18,7 @@ def mean_scores(curves: pd.DataFrame, clock: str) -> pd.DataFrame:
 
     As in the report, a run that diverged scores the floor from then on.
     """
-    scores = curves.pivot_table("score", clock, ["variant", "seed"]).astype(float)
+    scores = curves.pivot_table("score", clock, ["variant", "seed"], dropna=False).astype(float)
     if "status" in curves:
         diverged = curves[curves["status"] == "diverged"]
         scores = scores.fillna(diverged.groupby(["variant", "seed"])["floor"].first())
@@ -29,7 +29,6 @@ def mean_scores(curves: pd.DataFrame, clock: str) -> pd.DataFrame:
 def summary_of(curves: pd.DataFrame, comparisons: pd.DataFrame) -> dict[str, float]:
     """`area_ratio` is the mean over the methods. What has no value is left out."""
     summary = {"diverged": len(curves[curves["status"] == "diverged"].groupby(["variant", "seed"]))}
-    # Runs that were stopped early can end at different points, and then have no common mean.
     for variant, arms in grouped(find_arms(curves), lambda arm: arm.first.variant).items():
         if len(arms) == 1:
             summary[f"mean_score/{variant}"] = arms[0].scores.mean()
