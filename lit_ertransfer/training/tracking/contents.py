@@ -18,7 +18,8 @@ def mean_scores(curves: pd.DataFrame, clock: str) -> pd.DataFrame:
 
     As in the report, a run that diverged scores the floor from then on.
     """
-    scores = curves.pivot_table("score", clock, ["variant", "seed"], dropna=False).astype(float)
+    scores = curves.groupby([clock, "variant", "seed"])["score"].mean().astype(float)
+    scores = scores.unstack(["variant", "seed"]).sort_index()
     if "status" in curves:
         diverged = curves[curves["status"] == "diverged"]
         scores = scores.fillna(diverged.groupby(["variant", "seed"])["floor"].first())
