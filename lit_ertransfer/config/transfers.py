@@ -52,13 +52,13 @@ def checked_transfers(
     elif block["env"] is not None:
         source = _source_recipe(settings)
         transitions = or_default(transitions, learner.buffer_size)
-        spaces = source.learner.task.env_class.spaces
+        spaces = source.learner.task.spaces
     else:
         raise UserError(
             "A transfer needs a source. Set source.env or source.path, or transfer.method none."
         )
 
-    check_spaces(source.env, spaces, learner.env, learner.task.env_class.spaces)
+    check_spaces(source.env, spaces, learner.env, learner.task.spaces)
     copies_weights = methods != ["buffer"]
     if copies_weights:
         giver = source.learner if isinstance(source, SourceRecipe) else stored[0]

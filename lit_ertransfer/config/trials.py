@@ -50,7 +50,7 @@ class Learner:
         agent = self.agent()
         if widest is not None:
             agent.settings["hidden_sizes"] = [min(width, widest) for width in self.hidden_sizes()]
-        agent.bind([Run(self.env)], self.task.env_class.spaces)
+        agent.bind([Run(self.env)], self.task.spaces)
         return agent
 
     def run(self, seed: int, variant: str, role: str) -> Run:
@@ -73,7 +73,7 @@ class Learner:
         """Learners with one key can share a batch."""
         per_run = {"env", "physics", *(f"model.{name}" for name in _per_run_settings(self))}
         static = {name: value for name, value in self.identity().items() if name not in per_run}
-        return digest([static, self.task.env_class.__name__])
+        return digest([static, self.task.kind])
 
 
 def _per_run_settings(learner: Learner) -> list[str]:

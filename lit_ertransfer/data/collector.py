@@ -5,7 +5,7 @@ from tensordict import TensorDictBase
 from tensordict.nn import TensorDictModule
 from torchrl.collectors import Collector
 
-from lit_ertransfer.envs.base import TensorEnv
+from lit_ertransfer.envs.tensor.env import TensorEnv
 from lit_ertransfer.replay.transitions import OWN, Transitions
 
 

@@ -91,7 +91,7 @@ class TransitionDataModule(LightningDataModule):
         self.runs = list(env)
         require_count("The number of runs", len(self.runs))
         self.task = find_task(self.runs[0].env)
-        self.spaces = self.task.env_class.spaces
+        self.spaces = self.task.spaces
         self.budget = Duration.parse(self.task.budget if budget is None else budget, "budget")
         require_count("threads", threads)
         self.buffer_size, self.batch_size, self.threads = buffer_size, batch_size, threads

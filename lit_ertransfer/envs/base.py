@@ -1,23 +1,16 @@
-"""The TorchRL env behind every tensor task."""
+"""The TorchRL env behind every task: one copy, or several, for each run."""
 
-from collections.abc import Mapping, Sequence
-from types import SimpleNamespace
 from typing import ClassVar, NamedTuple
 
 import torch
 from tensordict import TensorDict, TensorDictBase
 from torch import Tensor
-from torchrl.data import Categorical, Composite, Unbounded
+from torchrl.data import Bounded, Categorical, Composite, Unbounded
 from torchrl.envs import EnvBase
 
-from lit_ertransfer.checks import require
-from lit_ertransfer.errors import unknown_name
-from lit_ertransfer.runs.random import stream_keys, uniform
+from lit_ertransfer.runs.random import stream_keys
 from lit_ertransfer.runs.run import Run
 from lit_ertransfer.runs.spaces import Spaces
-
-State = tuple[Tensor, ...]
-Physics = SimpleNamespace
 
 
 class Outcome(NamedTuple):
@@ -27,120 +20,68 @@ class Outcome(NamedTuple):
     truncated: Tensor
 
 
-class TensorEnv(EnvBase):
-    """A batch of copies of one kind of task, each with its own physics and random stream.
-
-    A subclass gives the dynamics as pure functions. State variables and physics arrive as tensors
-    that broadcast against each other. Build envs with `make_env`.
+class RunEnv(EnvBase):
+    """Training calls `observation`, `move` and `restart`. TorchRL's interface is built on them.
 
     Args:
-        physics: All the physics settings of each run.
-        time_limits: The longest episode of each run, in steps.
         keys: The streams that episodes start from: `[runs]`, or `[runs, copies]` for several
             episodes of each run at once.
     """
 
-    spaces: ClassVar[Spaces]
-    state_size: ClassVar[int]
-    default_physics: ClassVar[Mapping[str, float]]
-    # Settings that may be zero or negative. All others must be positive.
-    signed_physics: ClassVar[frozenset[str]] = frozenset()
+    # Whether those three are tensor code alone, and so can be compiled.
+    is_traceable: ClassVar[bool]
+    # How many episodes an evaluation plays side by side.
+    episodes_at_once: ClassVar[int]
 
     keys: Tensor
     episodes_begun: Tensor
-    episode_steps: Tensor
-    time_limit: Tensor
-    physics: Tensor
-
-    @staticmethod
-    def initial_state(noise: Tensor) -> Tensor:
-        """One state variable at the start of an episode, from noise in [0, 1)."""
-        raise NotImplementedError
-
-    @staticmethod
-    def dynamics(state: State, action: Tensor, physics: Physics) -> tuple[State, Tensor, Tensor]:
-        """The next state, the reward, and whether that state is terminal."""
-        raise NotImplementedError
-
-    @staticmethod
-    def observe(state: State) -> State:
-        return state
-
-    @staticmethod
-    def derived_physics(physics: Mapping[str, float]) -> dict[str, float]:
-        """Settings that follow from the others unless they are given."""
-        return {}
-
-    @classmethod
-    def complete_physics(cls, changes: Mapping[str, float]) -> dict[str, float]:
-        known = [*cls.default_physics, *cls.derived_physics(cls.default_physics)]
-        for name, value in changes.items():
-            if name not in known:
-                raise unknown_name(f"{cls.__name__} physics setting", name, known)
-            require(f"physics.{name}", value, above=None if name in cls.signed_physics else 0)
-        derived = cls.derived_physics({**cls.default_physics, **changes})
-        physics = {**cls.default_physics, **derived, **changes}
-        return {name: float(physics[name]) for name in known}
 
     def __init__(
-        self,
-        physics: Sequence[Mapping[str, float]],
-        time_limits: Sequence[int],
-        keys: Tensor,
-        dtype: torch.dtype = torch.float32,
-        device: torch.device | str = "cpu",
+        self, spaces: Spaces, keys: Tensor, dtype: torch.dtype, device: torch.device | str
     ) -> None:
         super().__init__(batch_size=keys.shape, device=torch.device(device))
-        self._physics_names = list(physics[0])
-        per_run = (len(keys),) + (1,) * (keys.ndim - 1)
-        values = torch.tensor([list(of_run.values()) for of_run in physics], dtype=dtype)
-        buffers = {
-            "keys": keys,
-            "episodes_begun": torch.zeros_like(keys),
-            "episode_steps": torch.zeros_like(keys),
-            "time_limit": torch.tensor(time_limits).view(per_run),
-            "physics": values.view(*per_run, -1),
-            # One tensor a variable, so that the compiler vectorises over runs and copies.
-            **{f"state_{at}": torch.zeros_like(keys, dtype=dtype) for at in range(self.state_size)},
-        }
-        for name, tensor in buffers.items():
-            self.register_buffer(name, tensor.to(device))
+        self.register_buffer("keys", keys.to(device))
+        self.register_buffer("episodes_begun", torch.zeros_like(self.keys))
 
         shape, flag = self.batch_size, (*self.batch_size, 1)
-        observation = Unbounded((*shape, *self.spaces.observation_shape), dtype=dtype)
+        seen = (*shape, *spaces.observation_shape)
+        observation = (
+            Bounded(0, 255, seen, dtype=torch.uint8)
+            if spaces.is_image
+            else Unbounded(seen, dtype=dtype)
+        )
         self.observation_spec = Composite(observation=observation, shape=shape)
-        self.action_spec = Categorical(self.spaces.actions, shape=shape)
+        self.action_spec = Categorical(spaces.actions, shape=shape)
         self.reward_spec = Unbounded(flag, dtype=dtype)
         endings = ("done", "terminated", "truncated")
         self.done_spec = Composite(
             {name: Categorical(2, shape=flag, dtype=torch.bool) for name in endings}, shape=shape
         )
 
-    @property
-    def state(self) -> State:
-        return tuple(self.get_buffer(f"state_{at}") for at in range(self.state_size))
-
     def observation(self) -> Tensor:
-        return torch.stack(self.observe(self.state), -1)
+        raise NotImplementedError
 
     def move(self, action: Tensor) -> Outcome:
-        """Take one step. An episode that ends stays in its final state until `restart`."""
-        physics = Physics(**dict(zip(self._physics_names, self.physics.unbind(-1), strict=True)))
-        state = self.state
-        next_state, reward, terminated = self.dynamics(state, action, physics)
-        for variable, value in zip(state, next_state, strict=True):
-            variable.copy_(value)
-        self.episode_steps.add_(1)
-        truncated = self.episode_steps >= self.time_limit
-        return Outcome(self.observation(), reward, terminated, truncated)
+        """Take one step. An episode that ends is not left until `restart`."""
+        raise NotImplementedError
 
     def restart(self, which: Tensor) -> None:
         """Begin a new episode where `which` is true."""
-        noise = uniform(self.keys, self.episodes_begun, self.state_size, self.physics.dtype)
-        for variable, start in zip(self.state, self.initial_state(noise).unbind(-1), strict=True):
-            variable.copy_(torch.where(which, start, variable))
-        self.episodes_begun.add_(which)
-        self.episode_steps.masked_fill_(which, 0)
+        raise NotImplementedError
+
+    def begin_episodes(self, numbers: Tensor) -> None:
+        """Drop every episode, and begin in each run the one with this number."""
+        self.episodes_begun.copy_(numbers.view(-1, *[1] * (self.keys.ndim - 1)))
+        self.restart(torch.ones_like(self.keys, dtype=torch.bool))
+
+    def saved(self) -> dict[str, object]:
+        return dict(self.named_buffers())
+
+    def restore(self, saved: dict[str, Tensor]) -> Tensor:
+        """Go back to `saved`. Returns the runs that had to begin a new episode instead."""
+        for name, tensor in self.named_buffers():
+            tensor.copy_(saved[name])
+        return torch.zeros_like(self.keys, dtype=torch.bool)
 
     def _step(self, tensordict: TensorDictBase) -> TensorDictBase:
         outcome = self.move(tensordict["action"])

@@ -26,6 +26,7 @@ class Run:
         physics: Changes to the task's physics.
         settings: This run's own values for the agent's per-run settings, such as `lr`.
         role: `target` or `source`. The two never share a random stream.
+        options: The task's other settings, named as in the `data` block, such as `env_kwargs`.
     """
 
     env: str
@@ -34,6 +35,7 @@ class Run:
     physics: Mapping[str, float] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
     role: str = "target"
+    options: Mapping[str, Any] = field(default_factory=dict)
 
 
 def seed_list(seeds: int | Sequence[int]) -> list[int]:

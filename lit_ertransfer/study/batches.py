@@ -110,4 +110,4 @@ def chunks(study: Study, items: list[Item], learner: Learner) -> list[list[Item]
 
 
 def title(learner: Learner) -> str:
-    return f"{learner.agent_name}-{learner.task.env_class.__name__}"
+    return f"{learner.agent_name}-{learner.task.kind}"

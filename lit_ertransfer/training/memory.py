@@ -16,13 +16,13 @@ _COPIES_OF_ACTIVATIONS = 4
 
 
 def layer_sizes(learner: Learner) -> list[int]:
-    spaces = learner.task.env_class.spaces
+    spaces = learner.task.spaces
     return [*spaces.observation_shape, *learner.agent().settings["hidden_sizes"], spaces.actions]
 
 
 def bytes_per_run(learner: Learner) -> int:
     """An estimate from the settings alone, since building a huge network would be the harm."""
-    spaces, sizes = learner.task.env_class.spaces, layer_sizes(learner)
+    spaces, sizes = learner.task.spaces, layer_sizes(learner)
     weights = sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
     working = _COPIES_OF_WEIGHTS * weights + _COPIES_OF_ACTIVATIONS * learner.batch_size * sum(
         sizes
@@ -34,7 +34,7 @@ def bytes_per_run(learner: Learner) -> int:
 
 def bytes_to_collect(learner: Learner, transitions: int) -> int:
     """A source's dataset is held as steps, stacked, shuffled and as it is written."""
-    row = row_width(learner.task.env_class.spaces) * DTYPES[learner.precision].itemsize
+    row = row_width(learner.task.spaces) * DTYPES[learner.precision].itemsize
     return 4 * transitions * row
 
 

@@ -61,7 +61,7 @@ class ScreenSources(Evaluate):
         return facts, {name: layer[0] for name, layer in zip(names, weights, strict=True)}
 
     def _threshold(self, run: int) -> float:
-        return find_task(self.data.runs[run].env).scale.threshold
+        return find_task(self.data.runs[run].env).threshold
 
     def _long_score(self, snapshot: Snapshots) -> float:
         repeats = torch.arange(CRITERION_EPISODES // self.episodes).to(snapshot.runs)

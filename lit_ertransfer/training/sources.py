@@ -186,7 +186,7 @@ def _fill(orders: Sequence[SourceOrder], size: int) -> None:
         return
     learner, runs = orders[0].recipe.learner, [order.run for order in orders]
     agent, dtype = learner.agent(), DTYPES[learner.precision]
-    agent.bind(runs, learner.task.env_class.spaces, dtype)
+    agent.bind(runs, learner.task.spaces, dtype)
     sources = [Source(order.folder) for order in orders]
     weights = [source.weights() for source in sources]
     for name, tensor in agent.q.state_dict().items():

@@ -146,7 +146,7 @@ def _curves(
     runs = []
     endings = zip(data.stream.diverged.tolist(), data.stream.finished.tolist(), strict=True)
     for trial, facts, (diverged, finished) in zip(trials, source_facts, endings, strict=True):
-        scale = trial.target.learner.task.scale
+        scale = trial.target.learner.task
         run = {
             **trial.label(),
             **facts,

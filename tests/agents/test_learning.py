@@ -6,8 +6,8 @@ import torch
 from lightning import Callback
 
 from lit_ertransfer import DQN, DQV, DQV2, DoubleDQN, Evaluate, Run
-from lit_ertransfer.envs.base import TensorEnv
-from lit_ertransfer.envs.tasks import TASKS
+from lit_ertransfer.envs.tensor.env import TensorEnv
+from lit_ertransfer.envs.tensor.tasks import TASKS
 from lit_ertransfer.runs.spaces import Spaces
 from tests.agents.plain_learner import Shadow
 from tests.data.fitting import cartpole, fit

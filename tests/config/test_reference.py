@@ -4,7 +4,8 @@ import pytest
 
 from lit_ertransfer.config import experiment, learners, text, trainer
 from lit_ertransfer.config.reference import settings_by_block
-from lit_ertransfer.envs.tasks import TASKS
+from lit_ertransfer.envs.tasks import find_task
+from lit_ertransfer.envs.tensor.tasks import TASKS
 from lit_ertransfer.runs.run import MOST_SEEDS
 from lit_ertransfer.study.description import MOST_EVALUATIONS, MOST_EXPERIMENTS, MOST_RUNS
 from lit_ertransfer.study.plan import MOST_BATCHES
@@ -40,7 +41,13 @@ def test_the_page_has_every_setting_with_its_default_and_no_other(page):
 def test_the_page_has_every_task_with_its_physics(page, task):
     (row,) = re.findall(rf"^\| `{task.name}` \|.*", page, re.M)
     every = "{episodes} episodes or {steps} steps".format(**task.evaluate_every)
-    cells = [task.time_limit, f"{task.scale.threshold:g}", task.budget, task.source_budget, every]
+    cells = [
+        task.time_limit,
+        f"{find_task(task.name).threshold:g}",
+        task.budget,
+        task.source_budget,
+        every,
+    ]
     assert "".join(f" {cell} |" for cell in cells) in row
     assert all(f"`{name}` {value:g}" in row for name, value in task.physics.items())
     usual = task.env_class.complete_physics({})

@@ -8,7 +8,7 @@ import torch
 from lightning import Callback, Trainer
 
 from lit_ertransfer import Run, TransitionDataModule
-from lit_ertransfer.envs.cartpole import CartPole
+from lit_ertransfer.envs.tensor.cartpole import CartPole
 
 QUIET = {
     "accelerator": "cpu",

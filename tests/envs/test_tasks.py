@@ -3,7 +3,8 @@ import torch
 from torchrl.envs.utils import check_env_specs
 
 from lit_ertransfer import Run, make_env
-from lit_ertransfer.envs.tasks import TASKS, find_task
+from lit_ertransfer.envs.tasks import find_task
+from lit_ertransfer.envs.tensor.tasks import TASKS
 from lit_ertransfer.errors import UserError
 
 

@@ -7,7 +7,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from lit_ertransfer.envs.base import Physics, State, TensorEnv
+from lit_ertransfer.envs.tensor.env import Physics, State, TensorEnv
 from lit_ertransfer.runs.spaces import Spaces
 
 TRACK_END = 2.4

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from lit_ertransfer.envs.base import Physics, State, TensorEnv
+from lit_ertransfer.envs.tensor.env import Physics, State, TensorEnv
 from lit_ertransfer.runs.spaces import Spaces
 
 FASTEST_SPINS = (4 * math.pi, 9 * math.pi)

@@ -1,0 +1,1 @@
+"""Envs from Gymnasium, Atari among them, and our tasks as Gymnasium envs."""

@@ -1,0 +1,53 @@
+"""What training needs to know of a task, wherever its env comes from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lit_ertransfer.envs.base import RunEnv
+from lit_ertransfer.runs.run import Run
+from lit_ertransfer.runs.spaces import Spaces
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    name: str
+    time_limit: int
+    budget: str
+    source_budget: str
+    # The default evaluation interval on each clock.
+    evaluate_every: Mapping[str, int]
+    # The lowest possible return, and the one that counts as solved, where they are known.
+    floor: float | None = None
+    threshold: float | None = None
+    # Whether agents learn from rewards clamped to +-1. Scores are never clamped.
+    clips_rewards: bool = False
+
+    @property
+    def spaces(self) -> Spaces:
+        raise NotImplementedError
+
+    @property
+    def kind(self) -> str:
+        """Tasks of one kind and with equal spaces can share a batch."""
+        raise NotImplementedError
+
+    def code(self) -> str | None:
+        """A hash of the user's code behind this task, so that editing it trains anew."""
+        return None
+
+    def complete_physics(self, changes: Mapping[str, float]) -> dict[str, float]:
+        raise NotImplementedError
+
+    def make_env(
+        self,
+        runs: Sequence[tuple[Any, Run]],
+        keys: Tensor,
+        dtype: torch.dtype,
+        device: torch.device | str,
+    ) -> RunEnv:
+        """An env for these runs, each paired with its own task of this kind."""
+        raise NotImplementedError

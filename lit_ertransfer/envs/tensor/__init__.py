@@ -1,0 +1,1 @@
+"""Our own tasks, whose dynamics are tensor functions that compile with the step."""
