@@ -38,7 +38,8 @@ def test_the_page_has_every_setting_with_its_default_and_no_other(page):
 
 
 @pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
-def test_the_page_has_every_task_with_its_physics(page, task):
+def test_the_tasks_page_has_every_task_with_its_physics(root, task):
+    page = (root / "docs" / "tasks.md").read_text(encoding="utf-8")
     (row,) = re.findall(rf"^\| `{task.name}` \|.*", page, re.M)
     every = "{episodes} episodes or {steps} steps".format(**task.evaluate_every)
     cells = [
