@@ -9,11 +9,21 @@ from tensordict import TensorDictBase
 from torch import Tensor
 from torchrl.data.replay_buffers import Sampler, TensorDictReplayBuffer, Writer
 
-from lit_ertransfer.replay.storage import PackedStorage
+from lit_ertransfer.replay.frames import FrameStorage
+from lit_ertransfer.replay.storage import PackedStorage, RunStorage
 from lit_ertransfer.replay.transitions import Transitions
 from lit_ertransfer.runs.random import integers, stream_keys
 from lit_ertransfer.runs.run import Run
 from lit_ertransfer.runs.spaces import Spaces
+
+
+def _storage_class(spaces: Spaces) -> type[FrameStorage | PackedStorage]:
+    return FrameStorage if spaces.is_image else PackedStorage
+
+
+def bytes_per_transition(spaces: Spaces, dtype: torch.dtype) -> int:
+    """In a full buffer. With images, each episode adds its first observation once or twice."""
+    return _storage_class(spaces).bytes_per_transition(spaces, dtype)
 
 
 class _SavedByStateDict:
@@ -40,7 +50,7 @@ class RunSampler(_SavedByStateDict, Sampler):
         self.batches_drawn.add_(learns)
         return slots
 
-    def sample(self, storage: PackedStorage, batch_size: int) -> tuple[Any, dict[str, Any]]:
+    def sample(self, storage: RunStorage, batch_size: int) -> tuple[Any, dict[str, Any]]:
         slots = self.slots(storage.sizes, batch_size, torch.ones_like(self.keys))
         return (storage.ids.unsqueeze(1).expand_as(slots), slots), {}
 
@@ -57,7 +67,7 @@ class RunSampler(_SavedByStateDict, Sampler):
 class RunWriter(_SavedByStateDict, Writer):
     """First in, first out. The cursors are the storage's."""
 
-    _storage: PackedStorage
+    _storage: RunStorage
 
     def add(self, data: TensorDictBase) -> Tensor:
         return self.extend(data.unsqueeze(1))
@@ -92,7 +102,7 @@ class RunReplayBuffer(_SavedByStateDict, TensorDictReplayBuffer):
     """`extend` takes, and `sample` gives, TensorDicts shaped `[runs, time]`.
 
     `buffer[run]` is what one run holds, and `len` counts the transitions of all runs. Training
-    calls `draw`, which leaves the sample packed for `storage.unpack`, so that both compile.
+    calls `draw`, which leaves the sample packed for `storage.unpack`, so that the latter compiles.
     """
 
     def __init__(
@@ -106,7 +116,7 @@ class RunReplayBuffer(_SavedByStateDict, TensorDictReplayBuffer):
     ) -> None:
         device = torch.device(device)
         super().__init__(
-            storage=PackedStorage(len(runs), capacity, spaces, dtype, device),
+            storage=_storage_class(spaces)(len(runs), capacity, spaces, dtype, device),
             sampler=RunSampler(runs, device),
             writer=RunWriter(),
             batch_size=batch_size,
@@ -143,13 +153,12 @@ class RunReplayBuffer(_SavedByStateDict, TensorDictReplayBuffer):
         # TorchRL's own fails when each run gets one transition.
         tensordict.set("index", index.view(*tensordict.batch_size, 2))
 
-    def draw(self, learns: Tensor) -> tuple[Tensor]:
+    def draw(self, learns: Tensor) -> tuple[Tensor, ...]:
         slots = self.sampler.slots(self.storage.sizes, self.batch_size, learns)
-        return (self.storage.read(slots),)
+        return self.storage.gather(self.storage.ids.unsqueeze(1), slots)
 
     def run_state(self) -> list[Tensor]:
-        storage, sampler = self.storage, self.sampler
-        return [storage.ids, storage.written, sampler.keys, sampler.batches_drawn]
+        return [*self.storage.run_state(), self.sampler.keys, self.sampler.batches_drawn]
 
     def state_dict(self) -> dict[str, Any]:
         return {"storage": self.storage.state_dict(), "sampler": self.sampler.state_dict()}

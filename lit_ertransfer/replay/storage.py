@@ -1,6 +1,7 @@
-"""Where transitions are kept: one ring of packed rows for each run."""
+"""Where transitions are kept: one ring of rows for each run."""
 
-from typing import Any
+from abc import abstractmethod
+from typing import Any, ClassVar
 
 import torch
 from tensordict import TensorDict, TensorDictBase
@@ -12,68 +13,87 @@ from lit_ertransfer.errors import UserError
 from lit_ertransfer.replay.transitions import Transitions
 from lit_ertransfer.runs.spaces import Spaces
 
-_SCALAR_COLUMNS = 3
+SCALAR_COLUMNS = 3
 _VECTOR_WIDTH = 8
 
 
 def row_width(spaces: Spaces) -> int:
     """Rows are padded to whole vectors, which are copied several times faster."""
-    used = 2 * spaces.observation_shape[0] + _SCALAR_COLUMNS
+    used = 2 * spaces.observation_shape[0] + SCALAR_COLUMNS
     return used + -used % _VECTOR_WIDTH
 
 
-class PackedStorage(Storage):
-    """A transition is one row of floats, so that sampling touches memory once for each.
+class RunStorage(Storage):
+    """A transition's action, reward and flags are floats in a row. Subclasses keep the rest.
 
     `rows` is too large to copy when runs are dropped, so it always holds all runs, and `ids`
     says which of them the run axis stands for.
     """
 
     ndim = 2
+    # Whether `append` and `gather` can be compiled. `unpack` always can.
+    is_traceable: ClassVar[bool]
 
     def __init__(
-        self, runs: int, capacity: int, spaces: Spaces, dtype: torch.dtype, device: torch.device
+        self, runs: int, capacity: int, width: int, dtype: torch.dtype, device: torch.device
     ) -> None:
         super().__init__(runs * capacity, compilable=True)
         self.capacity = capacity
-        self._features = spaces.observation_shape[0]
-        self.rows = torch.zeros(runs, capacity, row_width(spaces), dtype=dtype, device=device)
+        self.rows = torch.zeros(runs, capacity, width, dtype=dtype, device=device)
         self.ids = torch.arange(runs, device=device)
         self.written = torch.zeros_like(self.ids)
+
+    @staticmethod
+    @abstractmethod
+    def bytes_per_transition(spaces: Spaces, dtype: torch.dtype) -> int: ...
+
+    @abstractmethod
+    def append(self, step: Transitions) -> None:
+        """Add one transition to each run."""
+
+    @abstractmethod
+    def gather(self, ids: Tensor, slots: Tensor) -> tuple[Tensor, ...]:
+        """What `unpack` needs of these transitions. `ids` is broadcast to the shape of `slots`."""
+
+    @abstractmethod
+    def unpack(self, *packed: Tensor) -> Transitions: ...
+
+    @abstractmethod
+    def _extend(self, run: int, transitions: Transitions) -> None: ...
+
+    @abstractmethod
+    def _replace(self, ids: Tensor, slots: Tensor, transitions: Transitions) -> None: ...
 
     @property
     def sizes(self) -> Tensor:
         """How many transitions each run holds."""
         return self.written.clamp_max(self.capacity)
 
-    def append(self, step: Transitions) -> None:
-        """Add one transition to each run."""
-        self.rows[self.ids, self.written % self.capacity] = self._pack(step)
-        self.written.add_(1)
+    def run_state(self) -> list[Tensor]:
+        return [self.ids, self.written]
 
     def append_many(self, run: int, transitions: Transitions) -> Tensor:
         """Add a sequence of transitions to one run, and return the slot of each."""
-        count = len(transitions.action)
-        slots = (self.written[run] + torch.arange(count).to(self.ids)) % self.capacity
-        newest = Transitions(*(field[-self.capacity :] for field in transitions))
-        self.rows[run, slots[-self.capacity :]] = self._pack(newest).to(self.rows.device)
-        self.written[run] += count
+        slots = self._next_slots(run, len(transitions.action))
+        self._extend(run, transitions)
         return slots
 
-    def read(self, slots: Tensor) -> Tensor:
-        """The packed rows in each run's `slots`, shaped `[runs, batch, width]`."""
-        return self.rows[self.ids.unsqueeze(1), slots]
+    def _next_slots(self, run: int, count: int) -> Tensor:
+        return (self.written[run] + torch.arange(count).to(self.ids)) % self.capacity
 
-    def _pack(self, step: Transitions) -> Tensor:
+    def at(self, slots: Tensor) -> Transitions:
+        """The transitions in each run's `slots`, which are shaped `[runs, batch]`."""
+        return self.unpack(*self.gather(self.ids.unsqueeze(1), slots))
+
+    def _row(self, step: Transitions, *leading: Tensor) -> Tensor:
         flags = step.terminated + 2 * step.truncated + 4 * step.origin.unsqueeze(-1)
-        scalars = (step.action.unsqueeze(-1), step.reward, flags)
-        columns = (step.observation, step.next_observation, *scalars)
-        row = torch.cat([column.to(self.rows.dtype) for column in columns], -1)
-        return pad(row, (0, self.rows.shape[-1] - row.shape[-1]))
+        columns = (*leading, step.action.unsqueeze(-1), step.reward, flags)
+        return torch.cat([column.to(self.rows.dtype) for column in columns], -1)
 
-    def unpack(self, rows: Tensor) -> Transitions:
-        widths = [self._features] * 2 + [1] * _SCALAR_COLUMNS
-        before, after, action, reward, flags = rows[..., : sum(widths)].split(widths, -1)
+    @staticmethod
+    def _transitions(
+        before: Tensor, after: Tensor, action: Tensor, reward: Tensor, flags: Tensor
+    ) -> Transitions:
         flags = flags.int()
         return Transitions(
             observation=before,
@@ -86,14 +106,12 @@ class PackedStorage(Storage):
         )
 
     def get(self, index: Any) -> TensorDict:
-        held, index = self._held(index)
-        return self.unpack(held[index].clone()).to_tensordict()
+        return self.unpack(*self.gather(*self._locate(index))).to_tensordict()
 
     def set(self, cursor: Any, data: TensorDictBase, *, set_cursor: bool = True) -> None:
-        held, index = self._held(cursor)
-        held[index] = self._pack(Transitions.from_tensordict(data))
+        self._replace(*self._locate(cursor), Transitions.from_tensordict(data))
 
-    def _held(self, index: Any) -> tuple[Tensor, tuple[Any, Any]]:
+    def _locate(self, index: Any) -> tuple[Tensor, Tensor]:
         """Index by run, then by slot. Slices end at the last slot that all their runs filled."""
         runs, slots = index if isinstance(index, tuple) else (index, slice(None))
         sizes = self.sizes[runs]
@@ -103,7 +121,9 @@ class PackedStorage(Storage):
                 raise IndexError("Some of these slots hold no transition yet.")
         else:
             filled = int(sizes.min())
-        return self.rows[:, :filled], (runs, slots)
+        every_slot = torch.arange(filled, device=self.ids.device)
+        id_grid, slot_grid = torch.meshgrid(self.ids, every_slot, indexing="ij")
+        return id_grid[runs, slots], slot_grid[runs, slots]
 
     def __len__(self) -> int:
         return int(self.sizes.sum())
@@ -127,3 +147,48 @@ class PackedStorage(Storage):
             )
         self.rows[:, : rows.shape[1]] = rows
         self.written.copy_(written)
+
+
+class PackedStorage(RunStorage):
+    """Vectors go into the row too, so that sampling touches memory once for each transition."""
+
+    is_traceable = True
+
+    def __init__(
+        self, runs: int, capacity: int, spaces: Spaces, dtype: torch.dtype, device: torch.device
+    ) -> None:
+        super().__init__(runs, capacity, row_width(spaces), dtype, device)
+        self._features = spaces.observation_shape[0]
+
+    @staticmethod
+    def bytes_per_transition(spaces: Spaces, dtype: torch.dtype) -> int:
+        return row_width(spaces) * dtype.itemsize
+
+    def append(self, step: Transitions) -> None:
+        self.rows[self.ids, self.written % self.capacity] = self._pack(step)
+        self.written.add_(1)
+
+    def _extend(self, run: int, transitions: Transitions) -> None:
+        count, newest = len(transitions.action), slice(-self.capacity, None)
+        self._replace(self.ids[run], self._next_slots(run, count)[newest], transitions.at(newest))
+        self.written[run] += count
+
+    def _replace(self, ids: Tensor, slots: Tensor, transitions: Transitions) -> None:
+        self.rows[ids, slots] = self._pack(transitions).to(self.rows.device)
+
+    def read(self, slots: Tensor) -> Tensor:
+        """The packed rows in each run's `slots`, shaped `[runs, batch, width]`."""
+        return self.rows[self.ids.unsqueeze(1), slots]
+
+    def gather(self, ids: Tensor, slots: Tensor) -> tuple[Tensor, ...]:
+        # Tensors without axes would index a view, which later writes would change.
+        return (self.rows[ids, slots] if slots.ndim else self.rows[ids, slots].clone(),)
+
+    def _pack(self, step: Transitions) -> Tensor:
+        row = self._row(step, step.observation, step.next_observation)
+        return pad(row, (0, self.rows.shape[-1] - row.shape[-1]))
+
+    def unpack(self, *packed: Tensor) -> Transitions:
+        (rows,) = packed
+        widths = [self._features] * 2 + [1] * SCALAR_COLUMNS
+        return self._transitions(*rows[..., : sum(widths)].split(widths, -1))

@@ -1,6 +1,7 @@
 """Transitions as plain tensors, and as the TensorDicts that TorchRL passes around."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import torch
 from tensordict import TensorDict, TensorDictBase
@@ -42,6 +43,14 @@ class Transitions(NamedTuple):
             truncated=after.get("truncated", done & ~terminated).reshape(column).bool(),
             origin=data.get("origin", torch.full_like(data["action"], OWN)),
         )
+
+    def at(self, index: Any) -> "Transitions":
+        """Index every field's leading axes."""
+        return Transitions(*(field[index] for field in self))
+
+    def split(self, length: int) -> Iterator["Transitions"]:
+        """Views of at most `length` along the first axis."""
+        return (self.at(slice(at, at + length)) for at in range(0, len(self.action), length))
 
     def to_tensordict(self) -> TensorDict:
         after = {

@@ -15,6 +15,8 @@ from lit_ertransfer.errors import UserError
 from lit_ertransfer.files import atomic
 from lit_ertransfer.storage.formats import check_stamp, damaged, stamp
 
+_MAPPED_BYTES = 2**20
+
 
 def write_archive(path: Path, kind: str, content: Mapping[str, Any]) -> str:
     """Returns the checksum."""
@@ -31,21 +33,29 @@ def write_archive(path: Path, kind: str, content: Mapping[str, Any]) -> str:
 
 
 def read_archive(path: Path, kind: str, checksum: str | None = None) -> dict[str, Any]:
-    """The content, on the CPU. Give `checksum` where another file says what to expect."""
+    """The content, on the CPU. Give `checksum` where another file says what to expect.
+
+    Large tensors of bytes stay mapped from the file: copy what you need of them, and drop them.
+    """
     if not path.is_file():
         raise UserError(f"There is no file {path}. Check the path.")
     try:
         with safe_open(path, framework="pt") as file:
             header = file.metadata() or {}
             check_stamp(header, kind, path)
-            # Copies, since a mapped file could not be replaced on Windows.
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+            tensors = {name: _own(file.get_tensor(name)) for name in file.keys()}  # noqa: SIM118
     except SafetensorError as error:
         raise damaged(path, kind, error) from error
     found = _checksum(header.get("outline", ""), tensors)
     if found != header.get("checksum") or checksum not in (None, found):
         raise damaged(path, kind, "its checksum does not match")
     return _put_tensors(json.loads(header["outline"]), tensors)
+
+
+def _own(mapped: Tensor) -> Tensor:
+    """Windows cannot replace a mapped file, but a copy of frames would double the memory."""
+    are_frames = mapped.dtype == torch.uint8 and mapped.nbytes >= _MAPPED_BYTES
+    return mapped if are_frames else mapped.clone()
 
 
 def _take_tensors(value: Any, name: str, tensors: dict[str, Tensor]) -> Any:
@@ -69,10 +79,14 @@ def _take_tensors(value: Any, name: str, tensors: dict[str, Tensor]) -> Any:
 
 
 def _apart(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """safetensors refuses tensors that share memory, as a shared torso's do."""
-    owners = {tensor.untyped_storage().data_ptr(): name for name, tensor in tensors.items()}
-    kept = set(owners.values())
-    return {name: tensor if name in kept else tensor.clone() for name, tensor in tensors.items()}
+    """safetensors refuses tensors that overlap in memory, as a shared torso's do."""
+    apart, taken_up_to = {}, 0
+    for name, tensor in sorted(tensors.items(), key=lambda item: item[1].data_ptr()):
+        if tensor.data_ptr() < taken_up_to or not tensor.numel():
+            apart[name] = tensor.clone()
+        else:
+            apart[name], taken_up_to = tensor, tensor.data_ptr() + tensor.nbytes
+    return apart
 
 
 def _put_tensors(outline: Any, tensors: Mapping[str, Tensor]) -> Any:
