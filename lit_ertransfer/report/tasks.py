@@ -13,6 +13,8 @@ class ScoreScale:
 
 _CARTPOLE = ScoreScale(floor=0.0, threshold=195.0)
 _ACROBOT = ScoreScale(floor=-500.0, threshold=-100.0)
+_MOUNTAIN_CAR = ScoreScale(floor=-200.0, threshold=-110.0)
+_CATCH = ScoreScale(floor=-1.0, threshold=0.9)
 
 SCORE_SCALES: dict[str, ScoreScale] = {
     "CartPole-v0": _CARTPOLE,
@@ -22,4 +24,9 @@ SCORE_SCALES: dict[str, ScoreScale] = {
     "Acrobot-v1": _ACROBOT,
     "Acrobot-mod": _ACROBOT,
     "Acrobot-mod-literal": _ACROBOT,
+    "MountainCar-v0": _MOUNTAIN_CAR,
+    "MountainCar-mod": _MOUNTAIN_CAR,
+    "Catch-v0": _CATCH,
+    "Catch-wind": _CATCH,
+    "Catch-narrow": _CATCH,
 }

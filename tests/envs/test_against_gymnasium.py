@@ -12,12 +12,16 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*out of date")
 STATES = 1000
 # Wide enough for both endings, the wrapping of angles and the limits on spin.
 REACH = {"CartPole": [2.6, 3, 0.25, 3], "Acrobot": [math.pi, math.pi, 4 * math.pi, 9 * math.pi]}
+OTHER_CAR = {"force": 0.002, "gravity": 0.003, "max_speed": 0.05, "goal_position": 0.3}
 OTHER_CART = {"gravity": 3.7, "masscart": 2, "masspole": 0.3, "force_mag": 7, "tau": 0.03}
 
 
 def random_steps(env):
     generator = np.random.default_rng(0)
-    states = generator.uniform(-1, 1, (STATES, 4)) * REACH[type(env).__name__]
+    if type(env).__name__ in REACH:
+        states = generator.uniform(-1, 1, (STATES, 4)) * REACH[type(env).__name__]
+    else:  # past both ends of the road, and above the top speed
+        states = generator.uniform([-1.3, -0.08], [0.75, 0.08], (STATES, 2))
     # Both precisions start from the very same numbers.
     return states.astype(np.float32).astype(float), generator.integers(
         0, env.spaces.actions, STATES
@@ -75,6 +79,9 @@ def gymnasium_env(name, **attributes):
             "Acrobot-v1",
             {"LINK_MASS_1": 1.5, "LINK_MASS_2": 0.7, "AVAIL_TORQUE": [-2.0, 0, 2.0], "dt": 0.1},
         ),
+        ("MountainCar-v0", {}, "MountainCar-v0", {}),
+        ("MountainCar-mod", {}, "MountainCar-v0", {"gravity": 0.002}),
+        ("MountainCar-v0", OTHER_CAR, "MountainCar-v0", OTHER_CAR),
     ],
 )
 def test_one_step_equals_gymnasiums(name, physics, reference, attributes, dtype):
@@ -93,7 +100,7 @@ def test_one_step_equals_gymnasiums(name, physics, reference, attributes, dtype)
         # Near its top speeds, one step of Acrobot magnifies rounding a thousandfold.
         errors = np.abs(ours["observation"].numpy() - observations).max(1)
         assert np.median(errors) < 1e-5
-        assert errors.max() < (1e-6 if name.startswith("CartPole") else 1e-2)
+        assert errors.max() < (1e-2 if name.startswith("Acrobot") else 1e-6)
 
 
 def test_the_consistent_acrobot_equals_gymnasium_with_the_same_links():
@@ -143,16 +150,26 @@ def test_episodes_start_uniformly_within_gymnasiums_bounds(name, reach):
     assert (starts.corrcoef() - torch.eye(4)).abs().max() < 0.12
 
 
+def test_the_car_starts_at_rest_within_gymnasiums_bounds():
+    env = make_env([Run("MountainCar-v0")], copies=STATES)
+    position, speed = env.reset()["observation"][0].T
+
+    assert position.min() >= -0.6 and position.max() <= -0.4
+    assert (position.sort().values - torch.linspace(-0.6, -0.4, STATES)).abs().max() < 0.012
+    assert not speed.any()
+
+
 @pytest.mark.parametrize(
     ("name", "reference"),
     [
         *[(f"CartPole-{kind}", "CartPole-v0") for kind in ("v0", "mod", "mod-literal")],
         ("CartPole-v1", "CartPole-v1"),
         *[(f"Acrobot-{kind}", "Acrobot-v1") for kind in ("v1", "mod", "mod-literal")],
+        *[(f"MountainCar-{kind}", "MountainCar-v0") for kind in ("v0", "mod")],
     ],
 )
 def test_the_time_limit_is_gymnasiums_and_is_no_terminal_state(name, reference):
-    env = make_env([Run(name, physics={"tau" if "Cart" in name else "dt": 1e-9})])
+    env = make_env([Run(name)])
     env.reset()
     env.episode_steps.fill_(gymnasium.spec(reference).max_episode_steps - 2)
 

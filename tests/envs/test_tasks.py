@@ -6,9 +6,13 @@ from lit_ertransfer import Run, make_env
 from lit_ertransfer.envs.tasks import find_task
 from lit_ertransfer.envs.tensor.tasks import TASKS
 from lit_ertransfer.errors import UserError
+from lit_ertransfer.runs.axis import run_state
+from lit_ertransfer.runs.compiled import Compiled
+
+VECTOR_TASKS = [name for name, task in TASKS.items() if not task.spaces.is_image]
 
 
-@pytest.mark.parametrize("name", ["CartPole-v0", "Acrobot-mod"])
+@pytest.mark.parametrize("name", ["CartPole-v0", "Acrobot-mod", "MountainCar-mod", "Catch-wind"])
 @pytest.mark.parametrize(
     ("runs", "copies", "dtype"), [(1, None, torch.float32), (3, 2, torch.float64)]
 )
@@ -18,14 +22,16 @@ def test_envs_pass_torchrls_check(name, runs, copies, dtype):
     assert env.batch_size == ((runs, copies) if copies else (runs,))
 
 
-@pytest.mark.parametrize("name", TASKS)
+@pytest.mark.parametrize("name", VECTOR_TASKS)
 def test_every_physics_setting_changes_the_dynamics_of_its_run(name):
     physics = TASKS[name].complete_physics({})
-    changed = [Run(name, physics={setting: 1.3 * value}) for setting, value in physics.items()]
+    changed = [Run(name, physics={setting: 0.7 * value}) for setting, value in physics.items()]
     env = make_env([Run(name), *changed, Run(name)], copies=200, dtype=torch.float64)
     generator = torch.Generator().manual_seed(0)
     for variable in env.state:
         variable.copy_(6 * torch.rand(200, generator=generator) - 3)
+    if name.startswith("MountainCar"):
+        env.state[1].div_(30)  # or nearly every car would be at its top speed
 
     outcome = env.move(torch.zeros_like(env.keys))
 
@@ -35,7 +41,7 @@ def test_every_physics_setting_changes_the_dynamics_of_its_run(name):
     assert of_unchanged == 0
 
 
-@pytest.mark.parametrize("name", TASKS)
+@pytest.mark.parametrize("name", VECTOR_TASKS)
 def test_an_unknown_physics_setting_lists_the_known_ones(name):
     with pytest.raises(UserError, match="Did you mean 'gravity'") as refusal:
         make_env([Run(name, physics={"gravty": 1.0})])
@@ -46,6 +52,49 @@ def test_an_unknown_physics_setting_lists_the_known_ones(name):
 def test_impossible_physics_is_refused(value):
     with pytest.raises(UserError, match=r"physics\.length is"):
         make_env([Run("CartPole-v0", physics={"length": value})])
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "values"),
+    [
+        ("MountainCar-v0", "goal_position", [0.61, -0.4]),
+        ("Catch-v0", "wind", [4.5, -4.5, float("nan")]),
+        ("Catch-v0", "paddle_width", [0, 2.5, 10]),
+    ],
+)
+def test_physics_that_does_not_fit_its_task_is_refused(name, setting, values):
+    for value in values:
+        with pytest.raises(UserError, match=rf"physics\.{setting} is {value}\. Give"):
+            make_env([Run(name, physics={setting: value})])
+
+
+def test_the_changed_mountain_car_can_reach_gymnasiums_threshold():
+    env = make_env([Run("MountainCar-mod")], copies=100)
+    position, speed = env.reset()["observation"].unbind(-1)
+    returns, playing = torch.zeros_like(speed), torch.ones_like(speed, dtype=torch.bool)
+    for _ in range(200):
+        # Push with the motion. At rest, or when high enough on the left, push downhill.
+        right = (speed > 0) | ((speed == 0) & (position < -0.5)) | (position < -0.85)
+        outcome = env.move(2 * right.long())
+        position, speed = outcome.observation.unbind(-1)
+        returns += outcome.reward * playing
+        playing &= ~outcome.terminated
+    assert returns.mean() > find_task("MountainCar-mod").threshold
+
+
+@pytest.mark.parametrize("name", ["MountainCar-v0", "Catch-wind"])
+def test_a_step_traces_for_any_number_of_runs(name, monkeypatch):
+    monkeypatch.setattr("torch._inductor.compile", lambda graph, *_, **__: graph)
+    eager, traced = (make_env([Run(name, seed) for seed in range(3)]) for _ in range(2))
+
+    def step(action, env=traced):
+        outcome = env.move(action)
+        env.restart(outcome.terminated)
+        return *outcome, env.observation()
+
+    graph = Compiled(step, run_state(traced))
+    for action in torch.randint(3, (12, 3), generator=torch.Generator().manual_seed(0)):
+        torch.testing.assert_close(graph(action), step(action, eager), rtol=0, atol=0)
 
 
 def test_task_names_ignore_case_and_unknown_ones_get_a_suggestion():

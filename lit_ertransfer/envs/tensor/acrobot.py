@@ -1,7 +1,7 @@
 """Swinging up a two-link pendulum that has a motor at its elbow (Sutton, 1996)."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from torch import Tensor
@@ -39,6 +39,17 @@ class Acrobot(TensorEnv):
             "link_moi_2": outer * outer,
             "goal_length_1": inner,  # link 1 as the goal test sees it
         }
+
+    @classmethod
+    def observation_bounds(
+        cls, physics: Mapping[str, float]
+    ) -> tuple[Sequence[float], Sequence[float]]:
+        highest = (1, 1, 1, 1, *FASTEST_SPINS)
+        return [-bound for bound in highest], highest
+
+    @staticmethod
+    def steps_per_second(physics: Mapping[str, float]) -> float:
+        return 3 / physics["dt"]  # three times real time, as in Gymnasium
 
     @staticmethod
     def initial_state(noise: Tensor) -> Tensor:

@@ -33,6 +33,10 @@ class CartPole(TensorEnv):
         return {"polemass_length": physics["masspole"] * physics["length"]}
 
     @staticmethod
+    def steps_per_second(physics: Mapping[str, float]) -> float:
+        return 1 / physics["tau"]
+
+    @staticmethod
     def initial_state(noise: Tensor) -> Tensor:
         return 0.1 * noise - 0.05
 

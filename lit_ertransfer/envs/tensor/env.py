@@ -1,5 +1,6 @@
 """The env behind every tensor task."""
 
+import math
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import ClassVar
@@ -43,7 +44,7 @@ class TensorEnv(RunEnv):
 
     @staticmethod
     def initial_state(noise: Tensor) -> Tensor:
-        """One state variable at the start of an episode, from noise in [0, 1)."""
+        """The state at an episode's start, from noise in [0, 1). Both are `[..., state_size]`."""
         raise NotImplementedError
 
     @staticmethod
@@ -60,6 +61,23 @@ class TensorEnv(RunEnv):
         """Settings that follow from the others unless they are given."""
         return {}
 
+    @staticmethod
+    def check_physics(physics: Mapping[str, float]) -> None:
+        """Refuse values that have the right sign and still make no sense."""
+
+    @classmethod
+    def observation_bounds(
+        cls, physics: Mapping[str, float]
+    ) -> tuple[Sequence[float], Sequence[float]]:
+        """The lowest and the highest value of each feature of a vector."""
+        (features,) = cls.spaces.observation_shape
+        return [-math.inf] * features, [math.inf] * features
+
+    @staticmethod
+    def steps_per_second(physics: Mapping[str, float]) -> float:
+        """The pace at which a film of the task looks natural."""
+        return 30
+
     @classmethod
     def complete_physics(cls, changes: Mapping[str, float]) -> dict[str, float]:
         known = [*cls.default_physics, *cls.derived_physics(cls.default_physics)]
@@ -69,6 +87,7 @@ class TensorEnv(RunEnv):
             require(f"physics.{name}", value, above=None if name in cls.signed_physics else 0)
         derived = cls.derived_physics({**cls.default_physics, **changes})
         physics = {**cls.default_physics, **derived, **changes}
+        cls.check_physics(physics)
         return {name: float(physics[name]) for name in known}
 
     def __init__(
@@ -97,13 +116,17 @@ class TensorEnv(RunEnv):
     def state(self) -> State:
         return tuple(self.get_buffer(f"state_{at}") for at in range(self.state_size))
 
+    def named_physics(self, extra_axes: int = 0) -> Physics:
+        """Each setting, broadcastable against a state variable with `extra_axes` more axes."""
+        values = self.physics[(..., *[None] * extra_axes, slice(None))].unbind(-1)
+        return Physics(**dict(zip(self._physics_names, values, strict=True)))
+
     def observation(self) -> Tensor:
         return torch.stack(self.observe(self.state), -1)
 
     def move(self, action: Tensor) -> Outcome:
-        physics = Physics(**dict(zip(self._physics_names, self.physics.unbind(-1), strict=True)))
         state = self.state
-        next_state, reward, terminated = self.dynamics(state, action, physics)
+        next_state, reward, terminated = self.dynamics(state, action, self.named_physics())
         for variable, value in zip(state, next_state, strict=True):
             variable.copy_(value)
         self.episode_steps.add_(1)

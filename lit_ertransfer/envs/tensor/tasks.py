@@ -9,7 +9,9 @@ from torch import Tensor
 from lit_ertransfer.envs.task import Task
 from lit_ertransfer.envs.tensor.acrobot import Acrobot
 from lit_ertransfer.envs.tensor.cartpole import CartPole
+from lit_ertransfer.envs.tensor.catch import Catch
 from lit_ertransfer.envs.tensor.env import TensorEnv
+from lit_ertransfer.envs.tensor.mountain_car import MountainCar
 from lit_ertransfer.runs.run import Run
 from lit_ertransfer.runs.spaces import Spaces
 
@@ -57,6 +59,15 @@ _ACROBOT = TensorTask(
     source_budget="5000 episodes",
     evaluate_every={"episodes": 20, "steps": 4000},
 )
+_MOUNTAIN_CAR = replace(_ACROBOT, name="MountainCar-v0", env_class=MountainCar, time_limit=200)
+_CATCH = TensorTask(
+    name="Catch-v0",
+    env_class=Catch,
+    time_limit=10,  # never reached: the ball lands after 9 steps
+    budget="1000 episodes",
+    source_budget="5000 episodes",
+    evaluate_every={"episodes": 50, "steps": 500},
+)
 
 # The literal tasks are what the thesis's code ran. Gym derives nothing from a changed length, and
 # never uses Acrobot's outer one.
@@ -73,5 +84,10 @@ TASKS = {
         _ACROBOT,
         replace(_ACROBOT, name="Acrobot-mod", physics={"link_length_1": 0.8, "link_length_2": 1.2}),
         replace(_ACROBOT, name="Acrobot-mod-literal", physics=_LITERAL_LINKS),
+        _MOUNTAIN_CAR,
+        replace(_MOUNTAIN_CAR, name="MountainCar-mod", physics={"gravity": 0.002}),
+        _CATCH,
+        replace(_CATCH, name="Catch-wind", physics={"wind": 0.5}),
+        replace(_CATCH, name="Catch-narrow", physics={"paddle_width": 1}),
     )
 }
