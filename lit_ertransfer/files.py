@@ -1,6 +1,7 @@
 """Writes that either happen whole or not at all."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,3 +34,8 @@ def atomic(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as draft:
         draft.write_text(text, encoding="utf-8", newline="\n")
+
+
+def safe_name(text: str) -> str:
+    """Part of a file's name, from an env's id such as `my_module:Maze/Big-v0`."""
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", text)[-80:]

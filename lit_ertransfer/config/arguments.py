@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lit_ertransfer.checks import given_path
-from lit_ertransfer.config.text import read_mapping
+from lit_ertransfer.config.text import is_for_env, read_mapping, read_value
 from lit_ertransfer.errors import UserError, nearest_name, shown, unknown_name
 
 _SHORT = {"-c": "--config", "-h": "--help"}
@@ -47,6 +47,8 @@ def layers_of(given: Sequence[tuple[str, str]]) -> Iterator[Mapping[str, Any]]:
     for name, value in given:
         if name == "config":
             yield _read_config(given_path("--config", value))
+        elif is_for_env(name):
+            yield {name: read_value(value, name, for_env=True)}
         elif name not in _SWITCHES:
             yield {name: value}
 

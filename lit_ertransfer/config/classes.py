@@ -1,12 +1,6 @@
 """The classes that settings name: agents, callbacks and loggers."""
 
-import sys
-import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
-from importlib import import_module, invalidate_caches
-from pathlib import Path
 from types import ModuleType
 
 from jsonargparse._parameter_resolvers import ParamData, get_signature_parameters
@@ -15,6 +9,7 @@ from lightning.pytorch import callbacks, loggers
 import lit_ertransfer
 from lit_ertransfer.agents.base import Agent
 from lit_ertransfer.errors import UserError, shown, unknown_name
+from lit_ertransfer.usercode import import_named
 
 # Where the classes of each kind that need no module's name are found.
 HOMES: dict[type, ModuleType] = {
@@ -34,7 +29,7 @@ def find_class(setting: str, base: type, path: str) -> tuple[str, type]:
             "or module.Class for one in module.py."
         )
     if module_name:
-        module = _import(setting, module_name)
+        module = import_named(setting, module_name)
         if not hasattr(module, name):
             usual = [f"{home.__name__}.{each}" for each in known]
             raise unknown_name(f"class in {module_name}", name, _subclasses(module, base) or usual)
@@ -57,38 +52,6 @@ def find_class(setting: str, base: type, path: str) -> tuple[str, type]:
 def parameters(of_class: type) -> dict[str, ParamData]:
     """What a class takes, including what it passes on to its parents as `**kwargs`."""
     return {each.name: each for each in get_signature_parameters(of_class, logger=False)}
-
-
-@contextmanager
-def blamed(what: str) -> Iterator[None]:
-    """Turn a failure of code that the settings name into a message that says where it lies."""
-    try:
-        yield
-    except UserError:
-        raise
-    except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if Path(frame.filename).parent == Path.cwd()]
-        place = f" at line {own[-1].lineno} of {Path(own[-1].filename).name}" if own else ""
-        cause = " ".join(str(error).split())
-        raise UserError(f"{what}{place}. Correct this: {type(error).__name__}: {cause}") from error
-
-
-def _import(setting: str, name: str) -> ModuleType:
-    # `python -m` searches the current folder, and the installed command should do the same.
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-        invalidate_caches()
-    with blamed(f"{setting} names the module {name}, which fails to import"):
-        try:
-            return import_module(name)
-        except ModuleNotFoundError as error:
-            if not f"{name}.".startswith(f"{error.name}."):
-                raise
-            raise UserError(
-                f"{setting} names the module {name}, which is neither installed nor in the "
-                "current folder. Check the spelling, or run from the folder that holds it."
-            ) from error
 
 
 def _subclasses(module: ModuleType, base: type) -> dict[str, type]:

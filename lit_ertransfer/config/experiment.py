@@ -6,7 +6,7 @@ from typing import Any
 
 from lit_ertransfer.checks import require
 from lit_ertransfer.config import trainer
-from lit_ertransfer.config.learners import checked_learner, or_default
+from lit_ertransfer.config.learners import checked_learner, or_default, time_limit_notices
 from lit_ertransfer.config.settings import SourceSettings, WandbSettings
 from lit_ertransfer.config.transfers import checked_transfers
 from lit_ertransfer.config.trials import (
@@ -79,7 +79,7 @@ def resolve(parsed: dict[str, Any]) -> Experiment:
     if not named:
         raise UserError("transfer.method is an empty list. Name a method, or none.")
     methods = [method for method in ("buffer", "model", "double") if method in named]
-    notices: list[str] = []
+    notices = time_limit_notices(target.learner, "data")
     transfers = checked_transfers(settings, methods, target, seeds, notices) if methods else []
     if not methods and settings["source"] != asdict(SourceSettings()):
         notices.append("transfer.method is none, so `source` is unused.")
@@ -95,6 +95,11 @@ def resolve(parsed: dict[str, Any]) -> Experiment:
         settings["trainer"],
     )
     baseline = settings["transfer"]["baseline"] or "none" in named
+    if transfers and baseline and target.learner.task.floor is None:
+        raise UserError(
+            f"The area ratio is measured from the lowest possible return, and {target.learner.env} "
+            "does not say what that is. Set data.floor."
+        )
     wandb = WandbSettings(**settings["wandb"])
     return Experiment(settings, target, transfers, baseline, seeds, execution, wandb, notices)
 

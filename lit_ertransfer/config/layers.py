@@ -91,7 +91,7 @@ def _merge(name: str, hint: Any, old: Any, new: Any) -> Any:
     if isinstance(new, _Part):
         old = structured(name, old)
         return {**old, **new} if isinstance(old, dict) else dict(new)
-    return {} if get_origin(hint) is dict and is_null(new) else new
+    return get_origin(hint)() if get_origin(hint) in (dict, list) and is_null(new) else new
 
 
 def _merge_class(name: str, base: type, old: Any, new: Any) -> Any:

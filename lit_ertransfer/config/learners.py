@@ -5,12 +5,13 @@ from typing import Any
 from lit_ertransfer.agents.base import Agent
 from lit_ertransfer.checks import require
 from lit_ertransfer.config import trainer
-from lit_ertransfer.config.classes import blamed
 from lit_ertransfer.config.trials import Learner
 from lit_ertransfer.data.module import check_replay
-from lit_ertransfer.envs.tasks import find_task
+from lit_ertransfer.envs.tasks import OPTIONS, find_task, tidy_options
 from lit_ertransfer.errors import UserError
+from lit_ertransfer.networks.architecture import usual_hidden_sizes
 from lit_ertransfer.runs.duration import Duration
+from lit_ertransfer.usercode import blamed
 
 MOST_LAYERS = 100
 
@@ -19,26 +20,32 @@ def checked_learner(
     model: dict[str, Any], block: dict[str, Any], name: str, options: dict[str, Any]
 ) -> Learner:
     """Also respells the env and the durations in place, so that equal runs have equal names."""
-    task = find_task(block["env"])
-    block["env"] = task.name
+    task_options = tidy_options({option: block.get(option) for option in OPTIONS})
+    task = find_task(block["env"], task_options)
+    if "actions" in task_options:
+        task_options["actions"] = list(task.spaces.action_names)
+    block.update(task_options, env=task.name)
     task.complete_physics(block["physics"])
     check_replay(block["buffer_size"], block["batch_size"], name)
     arguments = model.get("init_args", {})
     for setting in ("target_sync", "epsilon_decay"):
         if isinstance(arguments.get(setting), str):
             arguments[setting] = str(Duration.parse(arguments[setting], f"model.{setting}"))
+    if arguments.get("hidden_sizes", ()) is None:
+        arguments["hidden_sizes"] = usual_hidden_sizes(task.spaces)
     learner = Learner(
         class_path=model["class_path"],
         init_args={**arguments, **model.get("dict_kwargs", {})},
         env=task.name,
         physics=block["physics"],
+        options=task_options,
         buffer_size=block["buffer_size"],
         batch_size=block["batch_size"],
         precision=trainer.precision_of(options),
     )
     with blamed(f"Making a {learner.class_path} fails"):
         agent = learner.agent()
-        layers = len(agent.settings["hidden_sizes"])
+        layers = len(learner.hidden_sizes())
     if type(agent).td_errors is Agent.td_errors:
         raise UserError(f"{learner.class_path} has no td_errors. Choose DQN, DQV or a subclass.")
     require("The length of model.hidden_sizes", layers, at_most=MOST_LAYERS)
@@ -47,3 +54,12 @@ def checked_learner(
 
 def or_default(value: Any, default: Any) -> Any:
     return default if value is None else value
+
+
+def time_limit_notices(learner: Learner, block: str) -> list[str]:
+    task = learner.task
+    notice = (
+        f"{task.name} has no time limit, so its episodes are cut at {task.time_limit:,} steps. "
+        f"Set {block}.time_limit to change that."
+    )
+    return [] if task.has_time_limit else [notice]

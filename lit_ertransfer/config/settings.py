@@ -41,14 +41,27 @@ class DataSettings:
     """The target task and its replay buffer.
 
     Args:
-        env: The task to learn, such as CartPole-v0 or Acrobot-mod. Required.
-        physics: Changes to the task's physics, such as {length: 0.8}.
+        env: The task to learn: one of ours, such as Acrobot-mod, a Gymnasium id, or module:Id for
+            one that your module registers. Required.
+        physics: Changes to the physics of one of our tasks, such as {length: 0.8}.
+        env_kwargs: Arguments for a Gymnasium env, such as {gravity: -5.0}.
+        wrappers: Gymnasium wrappers, innermost first, each a class or {class_path, init_args}.
+        actions: The actions on offer, by name, where the env names them as Atari does.
+        time_limit: The longest episode, in steps. The default is the env's.
+        floor: The lowest possible return, from which areas are measured. The default is the env's.
+        threshold: The return that counts as solved. The default is the env's.
         buffer_size: How many transitions each run keeps.
         batch_size: How many transitions one update learns from.
     """
 
     env: str | None = None
     physics: dict[str, float] = field(default_factory=dict)
+    env_kwargs: dict[str, object] = field(default_factory=dict)
+    wrappers: list[object] = field(default_factory=list)
+    actions: list[str] | None = None
+    time_limit: int | None = None
+    floor: float | None = None
+    threshold: float | None = None
     buffer_size: int = 10_000
     batch_size: int = 32
 
@@ -60,6 +73,12 @@ class SourceSettings:
     Args:
         env: The source task. One agent a seed is trained on it at first use, then cached.
         physics: Changes to the source task's physics.
+        env_kwargs: Arguments for the source's Gymnasium env.
+        wrappers: The source's Gymnasium wrappers.
+        actions: The source's actions, by name. The default is data.actions.
+        time_limit: The source's longest episode. The default is its env's.
+        threshold: The return at which a source stops. The default is its env's; with none, it
+            trains for its whole budget.
         model: The source's agent. The default is the target's; settings without a class, such
             as source.model.lr, change a copy of it.
         budget: The longest that a source trains. The default is the task's.
@@ -74,6 +93,11 @@ class SourceSettings:
 
     env: str | None = None
     physics: dict[str, float] = field(default_factory=dict)
+    env_kwargs: dict[str, object] = field(default_factory=dict)
+    wrappers: list[object] = field(default_factory=list)
+    actions: list[str] | None = None
+    time_limit: int | None = None
+    threshold: float | None = None
     model: Agent | None = None
     budget: str | None = None
     screen_every: str | None = None
@@ -140,7 +164,7 @@ class TrainerSettings:
     Args:
         accelerator: cpu, gpu, cuda or auto. Small networks are no faster on a GPU.
         devices: 1, or a list with one device's index.
-        precision: 32 or 64.
+        precision: 32, 64, or bf16-mixed, which computes the hidden layers in bfloat16.
         deterministic: Allow only PyTorch's deterministic algorithms, or `warn` of the others.
         enable_checkpointing: Save the checkpoints from which a fit goes on.
         enable_progress_bar: Show the progress bars.

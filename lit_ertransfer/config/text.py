@@ -13,6 +13,8 @@ from lit_ertransfer.errors import UserError, shown
 LARGEST_FILE = 2**20
 DEEPEST = 20
 _TAG = "tag:yaml.org,2002:"
+# An env's arguments have no types that we know, so they keep those that YAML gives them.
+_FOR_THE_ENV = {"env_kwargs", "wrappers"}
 _TOO_DEEP = f"it is nested more than {DEEPEST} levels deep"
 
 
@@ -30,15 +32,17 @@ def read_mapping(path: Path, *, as_written: bool = False) -> dict[str, Any]:
     return content
 
 
-def read_value(text: str | bytes, name: str = "The value", *, as_written: bool = False) -> Any:
+def read_value(
+    text: str | bytes, name: str = "The value", *, as_written: bool = False, for_env: bool = False
+) -> Any:
     """With `as_written`, numbers and booleans stay text: only its setting knows what 1e5 is."""
     yaml = YAML(typ="safe", pure=True)
     try:
         root = yaml.compose(text)
         if root is None:
             return None
-        _vet(root, ["timestamp", *(("int", "float", "bool") if as_written else ())])
-        return tidied(yaml.constructor.construct_document(root))
+        _vet(root, as_written and not for_env)
+        return tidied(yaml.constructor.construct_document(root), for_env)
     except ReaderError as error:
         raise UserError(f"{name} is not text that we can read. Save it as UTF-8.") from error
     # A value that contradicts its tag, as in `!!bool 7`, raises one of Python's own errors.
@@ -48,11 +52,15 @@ def read_value(text: str | bytes, name: str = "The value", *, as_written: bool =
         raise UserError(f"{name} is not valid YAML ({_cause(error)}). {remedy}") from error
 
 
-def _vet(root: Node, kept_as_text: list[str]) -> None:
+def is_for_env(setting: object) -> bool:
+    return not _FOR_THE_ENV.isdisjoint(str(setting).split("."))
+
+
+def _vet(root: Node, as_written: bool) -> None:
     """Visit the nodes as aliases repeat them, before anything is built from them."""
-    tags, size, waiting = [_TAG + kind for kind in kept_as_text], 0, [(root, 0)]
+    size, waiting = 0, [(root, 0, as_written)]
     while waiting:
-        node, depth = waiting.pop()
+        node, depth, as_written = waiting.pop()
         size += 1 + len(node.value)
         if depth > DEEPEST:
             raise YAMLError(_TOO_DEEP)
@@ -60,10 +68,15 @@ def _vet(root: Node, kept_as_text: list[str]) -> None:
             raise YAMLError("its aliases expand to over 1 MB")
         if isinstance(node, MappingNode):
             _refuse_duplicates([key for key, _ in node.value])
-            waiting += [(child, depth + 1) for pair in node.value for child in pair]
+            for key, value in node.value:
+                waiting.append((key, depth + 1, as_written))
+                waiting.append((value, depth + 1, as_written and not is_for_env(key.value)))
         elif not isinstance(node, ScalarNode):
-            waiting += [(child, depth + 1) for child in node.value]
-        elif node.tag in tags:
+            waiting += [(child, depth + 1, as_written) for child in node.value]
+        elif str(node.tag).removeprefix(_TAG) in (
+            "timestamp",
+            *("int", "float", "bool") * as_written,
+        ):
             node.tag = _TAG + "str"
 
 
@@ -90,12 +103,12 @@ def _cause(error: Exception) -> str:
     return str(error).partition("\n")[0]
 
 
-def tidied(value: Any) -> Any:
+def tidied(value: Any, for_env: bool = False) -> Any:
     """One spelling for equal values: 1.0 and 1e5 are whole numbers, and `None` is null."""
     if isinstance(value, dict):
-        return {key: tidied(item) for key, item in value.items()}
+        return {key: tidied(item, for_env or is_for_env(key)) for key, item in value.items()}
     if isinstance(value, list):
-        return [tidied(item) for item in value]
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return [tidied(item, for_env) for item in value]
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 and not for_env:
         return int(value)
     return None if value == "None" else value

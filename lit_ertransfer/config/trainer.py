@@ -12,11 +12,11 @@ from lightning.pytorch.cli import LightningArgumentParser
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from lit_ertransfer.checks import require
-from lit_ertransfer.config.classes import blamed
 from lit_ertransfer.config.settings import TrainerSettings
 from lit_ertransfer.config.values import guessed, is_null
-from lit_ertransfer.data.trainer_options import refuse_unsupported
+from lit_ertransfer.data.trainer_options import DTYPES, refuse_unsupported
 from lit_ertransfer.errors import UserError, unknown_name
+from lit_ertransfer.usercode import blamed
 
 HONOURED = tuple(field.name for field in fields(TrainerSettings))
 LIGHTNING_DEFAULTS = {
@@ -34,7 +34,7 @@ _REMEDIES = {
     "check_val_every_n_epoch": "Set evaluation.every instead.",
 }
 _METRICS = ("score", "loss", "step", "epoch")
-_PRECISIONS = {"32": "32-true", "32-true": "32-true", "64": "64-true", "64-true": "64-true"}
+_PRECISIONS = {"32": "32-true", "64": "64-true", **{name: name for name in DTYPES}}
 
 
 def honoured(given: dict[str, Any]) -> dict[str, Any]:
@@ -90,9 +90,11 @@ def _is_ours(callback: object) -> bool:
 
 
 def precision_of(options: dict[str, Any]) -> str:
-    precision = str(options.get("precision", 32))
+    precision = str(options.get("precision", 32)).lower()
     if precision not in _PRECISIONS:
-        raise UserError(f"trainer.precision {precision} cannot be honoured. Use 32 or 64.")
+        raise UserError(
+            f"trainer.precision {precision} cannot be honoured. Use 32, 64 or bf16-mixed."
+        )
     return _PRECISIONS[precision]
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from lit_ertransfer.checks import given_folder, given_path, require
 from lit_ertransfer.config.layers import follows_target
-from lit_ertransfer.config.learners import checked_learner, or_default
+from lit_ertransfer.config.learners import checked_learner, or_default, time_limit_notices
 from lit_ertransfer.config.settings import SourceSettings
 from lit_ertransfer.config.trials import Learner, SourceRecipe, StoredSource, Target, TransferRecipe
 from lit_ertransfer.errors import UserError, shown
 from lit_ertransfer.runs.duration import Duration
 from lit_ertransfer.storage.sources import Source
-from lit_ertransfer.transfer.base import check_spaces
+from lit_ertransfer.transfer.actions import action_map
 from lit_ertransfer.transfer.weights import match_weights
 
 # Nobody has checked the memory yet, so wider layers are not built just for a look at them.
@@ -53,16 +53,17 @@ def checked_transfers(
         source = _source_recipe(settings)
         transitions = or_default(transitions, learner.buffer_size)
         spaces = source.learner.task.spaces
+        notices += time_limit_notices(source.learner, "source")
     else:
         raise UserError(
             "A transfer needs a source. Set source.env or source.path, or transfer.method none."
         )
 
-    check_spaces(source.env, spaces, learner.env, learner.task.spaces)
+    actions = action_map(source.env, spaces, learner.env, learner.task.spaces)
     copies_weights = methods != ["buffer"]
     if copies_weights:
         giver = source.learner if isinstance(source, SourceRecipe) else stored[0]
-        _check_weights(giver, learner, options["copy_v"])
+        _check_weights(giver, learner, options["copy_v"], actions)
     keep_head, copy_v = (options[name] and copies_weights for name in ("keep_head", "copy_v"))
     return [TransferRecipe(source, method, transitions, keep_head, copy_v) for method in methods]
 
@@ -70,7 +71,7 @@ def checked_transfers(
 def _source_recipe(settings: dict[str, Any]) -> SourceRecipe:
     # A copy: what follows the target stays null in config.yaml, and so goes on following it.
     block = dict(settings["source"])
-    for name in ("buffer_size", "batch_size"):
+    for name in ("buffer_size", "batch_size", "actions"):
         block[name] = or_default(block[name], settings["data"][name])
     model = block["model"] or settings["model"]
     if follows_target(model):
@@ -88,7 +89,9 @@ def _source_recipe(settings: dict[str, Any]) -> SourceRecipe:
     return SourceRecipe(learner, budget, every, given_folder("source.cache", block["cache"]))
 
 
-def _check_weights(source: Learner | Source, target: Learner, copy_v: bool) -> None:
+def _check_weights(
+    source: Learner | Source, target: Learner, copy_v: bool, actions: list[int]
+) -> None:
     """Refuse networks that cannot be copied, without allocating more than a stored source holds."""
     widths = target.hidden_sizes()
     if isinstance(source, Learner):
@@ -106,4 +109,4 @@ def _check_weights(source: Learner | Source, target: Learner, copy_v: bool) -> N
             f"The source's layers differ from the target's {shown(widths)}. "
             "Give both the same hidden_sizes, or transfer the buffer."
         )
-    match_weights(weights, target.one_run(widest), copy_v)
+    match_weights(weights, target.one_run(widest), copy_v, actions)

@@ -1,7 +1,6 @@
 """Plain descriptions of what to train. Equal descriptions give equal results, so they are keys."""
 
-import inspect
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
@@ -9,11 +8,14 @@ from typing import Any
 
 from lit_ertransfer.agents.base import PER_RUN_SETTINGS, Agent
 from lit_ertransfer.config.text import tidied
-from lit_ertransfer.envs.tasks import Task, find_task
+from lit_ertransfer.envs.tasks import OPTIONS, Task, find_task
+from lit_ertransfer.files import safe_name
 from lit_ertransfer.hashing import digest
+from lit_ertransfer.networks.architecture import usual_hidden_sizes
 from lit_ertransfer.runs.duration import Duration
 from lit_ertransfer.runs.run import SCRATCH, Run
 from lit_ertransfer.storage.sources import Source
+from lit_ertransfer.usercode import code_digest
 
 # Raise this when a change to the package alters what a run learns, so that no cache outlives it.
 LEARNING_VERSION = 1
@@ -27,13 +29,15 @@ class Learner:
     init_args: dict[str, Any]
     env: str
     physics: dict[str, float]
+    # The task's other settings, such as `env_kwargs`, where they are set.
+    options: dict[str, Any]
     buffer_size: int
     batch_size: int
     precision: str
 
     @property
     def task(self) -> Task:
-        return find_task(self.env)
+        return find_task(self.env, self.options)
 
     @property
     def agent_name(self) -> str:
@@ -43,7 +47,8 @@ class Learner:
         return resolve_name(self.class_path)(**self.init_args)
 
     def hidden_sizes(self) -> list[int]:
-        return self.agent().settings["hidden_sizes"]
+        given = self.agent().settings["hidden_sizes"]
+        return usual_hidden_sizes(self.task.spaces) if given is None else given
 
     def one_run(self, widest: int | None = None) -> Agent:
         """An agent that has its networks, for a look at their shapes."""
@@ -55,15 +60,23 @@ class Learner:
 
     def run(self, seed: int, variant: str, role: str) -> Run:
         own = {name: self.init_args[name] for name in _per_run_settings(self)}
-        return Run(self.env, seed, variant, self.physics, own, role)
+        return Run(self.env, seed, variant, self.physics, own, role, self.options)
 
     def identity(self) -> dict[str, Any]:
+        """Without the floor and the threshold, which say how scores are read."""
+        options = {
+            **self.options,
+            "env_code": self.task.user_code,
+            "floor": None,
+            "threshold": None,
+        }
         return {
             "learning_version": LEARNING_VERSION,
             "model": {"class": self.agent_name, "code": _user_code(self.class_path)},
             **{f"model.{name}": value for name, value in tidied(self.init_args).items()},
             "env": self.env,
             "physics": self.task.complete_physics(self.physics),
+            **{name: value for name, value in options.items() if value is not None},
             "buffer_size": self.buffer_size,
             "batch_size": self.batch_size,
             "precision": self.precision,
@@ -71,9 +84,14 @@ class Learner:
 
     def batch_key(self) -> str:
         """Learners with one key can share a batch."""
-        per_run = {"env", "physics", *(f"model.{name}" for name in _per_run_settings(self))}
+        per_run = {
+            "env",
+            "physics",
+            *OPTIONS,
+            *(f"model.{name}" for name in _per_run_settings(self)),
+        }
         static = {name: value for name, value in self.identity().items() if name not in per_run}
-        return digest([static, self.task.kind])
+        return digest([static, type(self.task).__name__, self.task.kind, asdict(self.task.spaces)])
 
 
 def _per_run_settings(learner: Learner) -> list[str]:
@@ -86,13 +104,11 @@ def _per_run_settings(learner: Learner) -> list[str]:
 @cache
 def _user_code(class_path: str) -> str | None:
     """A hash of the files that define a user's agent, so that editing them trains anew."""
-    modules = {
-        inspect.getmodule(ancestor)
+    return code_digest(
+        ancestor
         for ancestor in resolve_name(class_path).__mro__
         if issubclass(ancestor, Agent) and not ancestor.__module__.startswith("lit_ertransfer.")
-    }
-    files = [Path(name) for module in modules if (name := getattr(module, "__file__", None))]
-    return digest(sorted(file.read_bytes().hex() for file in files)) if modules else None
+    )
 
 
 @dataclass(frozen=True)
@@ -110,11 +126,13 @@ class SourceRecipe:
 
     @property
     def path(self) -> Path:
-        return self.cache / f"{self.env}-{self.learner.agent_name}-{digest(self.identity())}"
+        name = f"{safe_name(self.env)}-{self.learner.agent_name}-{digest(self.identity())}"
+        return self.cache / name
 
     def identity(self) -> dict[str, Any]:
         durations = {"budget": str(self.budget), "screen_every": str(self.screen_every)}
-        return {**self.learner.identity(), **durations}
+        threshold = self.learner.task.threshold
+        return {**self.learner.identity(), **durations, "threshold": threshold}
 
 
 @dataclass(frozen=True)

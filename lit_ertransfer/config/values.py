@@ -37,6 +37,8 @@ def kinds_of(hint: Any) -> tuple[Any, ...]:
 
 def convert(name: str, hint: Any, given: Any) -> Any:
     """`given`, which may still be text, as a value of the type `hint`."""
+    if hint is object:  # it is passed on as it came
+        return given
     kinds = kinds_of(hint)
     if (value := as_word_or_number(hint, given)) is not MISFIT:
         return value

@@ -3,10 +3,12 @@
 import torch
 from tensordict import TensorDictBase
 from tensordict.nn import TensorDictModule
+from torch import Tensor
 from torchrl.collectors import Collector
 
-from lit_ertransfer.envs.tensor.env import TensorEnv
+from lit_ertransfer.envs.base import RunEnv
 from lit_ertransfer.replay.transitions import OWN, Transitions
+from lit_ertransfer.runs.compiled import Step
 
 
 class RunCollector(Collector):
@@ -18,8 +20,8 @@ class RunCollector(Collector):
         steps: The length of each rollout.
     """
 
-    def __init__(self, env: TensorEnv, policy: TensorDictModule, steps: int = 1) -> None:
-        self._act, self._steps = policy.module, steps
+    def __init__(self, env: RunEnv, policy: TensorDictModule, steps: int = 1) -> None:
+        self._policy_function, self._steps = policy.module, steps
         super().__init__(
             env,
             policy,
@@ -30,10 +32,16 @@ class RunCollector(Collector):
             auto_register_policy_transforms=False,
         )
 
-    def step(self) -> Transitions:
-        """Act once in each env, and begin a new episode where one ends."""
+    def act(self, observation: Tensor) -> tuple[Tensor]:
+        return (self._policy_function(observation),)
+
+    def step(self, act: Step | None = None) -> Transitions:
+        """Act once in each env, and begin a new episode where one ends.
+
+        `act` is `self.act` compiled, for an env that cannot be compiled along with it.
+        """
         observation = self.env.observation()
-        action = self._act(observation)
+        (action,) = (act or self.act)(observation)
         outcome = self.env.move(action)
         self.env.restart(outcome.terminated | outcome.truncated)
         return Transitions(

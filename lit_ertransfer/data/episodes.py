@@ -16,26 +16,31 @@ class EpisodeLog(nn.Module):
         room: How many episodes of one run may end between two drains.
     """
 
-    running_return: Tensor
+    # The return and the length of each run's current episode.
+    running: Tensor
     ring: Tensor
     drained: Tensor
 
     def __init__(self, runs: int, room: int) -> None:
         super().__init__()
         self._room = room
-        self.register_buffer("running_return", torch.zeros(runs, dtype=torch.float64))
+        self.register_buffer("running", torch.zeros(runs, 2, dtype=torch.float64))
         self.register_buffer("drained", torch.zeros(runs, dtype=torch.int64))
-        ring = torch.zeros(runs, room, 2, dtype=torch.float64)
+        ring = torch.zeros(runs, room, 3, dtype=torch.float64)
         self.register_buffer("ring", ring, persistent=False)
-        self._rows = [torch.zeros(0, 4, dtype=torch.float64)]
+        self._rows = [torch.zeros(0, 5, dtype=torch.float64)]
 
     def note(self, reward: Tensor, ended: Tensor, clock: Clock) -> None:
         """Add one step, before the clock counts it."""
-        total = self.running_return + reward
+        total = self.running + torch.stack([reward, torch.ones_like(reward)], -1)
         runs = torch.arange(total.shape[0], device=total.device)
-        entry = torch.stack([(clock.steps + 1).double(), total], -1)
+        entry = torch.cat([(clock.steps + 1).double().unsqueeze(-1), total], -1)
         self.ring[runs, clock.episodes % self._room] = entry
-        self.running_return.copy_(torch.where(ended, 0, total))
+        self.running.copy_(torch.where(ended.unsqueeze(-1), 0, total))
+
+    def abandon(self, which: Tensor) -> None:
+        """Forget the current episode of these runs."""
+        self.running[which] = 0
 
     def drain(self, clock: Clock) -> None:
         episodes = self.drained.unsqueeze(1) + torch.arange(self._room).to(self.drained)
@@ -48,11 +53,9 @@ class EpisodeLog(nn.Module):
 
     def table(self) -> pd.DataFrame:
         """One row an episode: `run`, `episode`, `step` (at its end), `return` and `length`."""
-        columns = ["run", "episode", "step", "return"]
+        columns = ["run", "episode", "step", "return", "length"]
         table = pd.DataFrame(self.get_extra_state().numpy(), columns=columns)
-        table = table.astype(dict.fromkeys(columns[:3], int)).sort_values(columns[:2])
-        table["length"] = table["step"] - table.groupby("run")["step"].shift(fill_value=0)
-        return table
+        return table.astype(dict.fromkeys({*columns} - {"return"}, int)).sort_values(columns[:2])
 
     def get_extra_state(self) -> Tensor:
         self._rows = [torch.cat(self._rows)]

@@ -6,17 +6,19 @@ from typing import Any, Literal, cast
 
 import torch
 from lightning import LightningDataModule, Trainer
+from torch import Tensor
 
 from lit_ertransfer.agents.base import PER_RUN_SETTINGS, Agent
 from lit_ertransfer.checks import require_count
 from lit_ertransfer.data.collector import RunCollector
 from lit_ertransfer.data.loader import Stretch, StretchLoader
 from lit_ertransfer.data.stream import Stream
-from lit_ertransfer.data.trainer_options import DTYPES, refuse_unsupported
-from lit_ertransfer.envs.tasks import Task, find_task, make_env
+from lit_ertransfer.data.trainer_options import COMPUTE_DTYPES, DTYPES, refuse_unsupported
+from lit_ertransfer.envs.tasks import Task, find_task, make_env, task_of, tidy_options
 from lit_ertransfer.errors import UserError
 from lit_ertransfer.hashing import digest
 from lit_ertransfer.replay.buffer import RunReplayBuffer
+from lit_ertransfer.replay.transitions import Transitions
 from lit_ertransfer.runs.compiled import compiler_present
 from lit_ertransfer.runs.duration import Duration
 from lit_ertransfer.runs.run import SCRATCH, Run, seed_list, variant_list
@@ -25,6 +27,7 @@ log = logging.getLogger(__name__)
 
 # Around here, eager steps lose as much time as a cold compile takes.
 STEPS_THAT_REPAY_COMPILING = 15_000
+_NO_SCALE = {"floor": None, "threshold": None}
 
 
 def check_replay(buffer_size: int, batch_size: int, block: str = "data") -> None:
@@ -39,7 +42,7 @@ def check_replay(buffer_size: int, batch_size: int, block: str = "data") -> None
 
 def expected_steps(task: Task, budget: Duration) -> int:
     """A rough count of one run's env steps, with episodes that last half the time limit."""
-    return budget.count * (task.time_limit // 2 if budget.unit == "episodes" else 1)
+    return budget.count * (max(1, task.time_limit // 2) if budget.unit == "episodes" else 1)
 
 
 def will_compile(choice: bool | str, steps: int) -> bool:
@@ -67,6 +70,8 @@ class TransitionDataModule(LightningDataModule):
         compile: Whether to compile the step; `auto` does when the job is long enough.
         threads: PyTorch's CPU threads during the fit. On steps this small, several threads gain
             little, and on a busy machine they wait for each other many times over.
+        options: The task's other settings, as the `data` block has them: `env_kwargs`,
+            `wrappers`, `actions`, `time_limit`, `floor` and `threshold`.
     """
 
     def __init__(
@@ -80,17 +85,25 @@ class TransitionDataModule(LightningDataModule):
         batch_size: int = 32,
         compile: bool | Literal["auto"] = "auto",
         threads: int = 1,
+        **options: Any,
     ) -> None:
         super().__init__()
         check_replay(buffer_size, batch_size)
         if isinstance(env, str):
-            name, seeds, labels = find_task(env).name, seed_list(seeds), variant_list(variants)
-            env = [Run(name, seed, label, physics or {}) for label in labels for seed in seeds]
-        elif (seeds, variants, physics) != (1, (SCRATCH,), None):
-            raise UserError("A list of runs has its own seeds, variants and physics. Omit those.")
+            options = tidy_options(options)
+            name, seeds = find_task(env, options).name, seed_list(seeds)
+            env = [
+                Run(name, seed, label, physics or {}, options=options)
+                for label in variant_list(variants)
+                for seed in seeds
+            ]
+        elif (seeds, variants, physics, options) != (1, (SCRATCH,), None, {}):
+            raise UserError(
+                "A list of runs has its own seeds, variants, physics and options. Omit those."
+            )
         self.runs = list(env)
         require_count("The number of runs", len(self.runs))
-        self.task = find_task(self.runs[0].env)
+        self.task = task_of(self.runs[0])
         self.spaces = self.task.spaces
         self.budget = Duration.parse(self.task.budget if budget is None else budget, "budget")
         require_count("threads", threads)
@@ -118,7 +131,8 @@ class TransitionDataModule(LightningDataModule):
         self.dtype, self.device = DTYPES[trainer.precision], trainer.strategy.root_device
 
         agent = cast(Agent, trainer.lightning_module)
-        agent.bind(self.runs, self.spaces, self.dtype)
+        self.precision = trainer.precision
+        agent.bind(self.runs, self.spaces, self.dtype, COMPUTE_DTYPES.get(self.precision))
         agent.clock.clear_alarms()
         # Before the first step we begin anew, so that a fit tried again gets its transfer once.
         if hasattr(self, "stream") and self.stream.agent is agent and self.stream.steps_played:
@@ -150,6 +164,13 @@ class TransitionDataModule(LightningDataModule):
         if warm_up > self.budget.count * longest_episode:
             log.warning("The warm-up exceeds the budget: runs that start empty will not learn.")
 
+    def minibatch(self, *packed: Tensor) -> Transitions:
+        """What the stream yields, as an agent learns from it."""
+        batch = self.buffer.storage.unpack(*packed)
+        return (
+            batch._replace(reward=batch.reward.clamp(-1, 1)) if self.task.clips_rewards else batch
+        )
+
     def train_dataloader(self) -> StretchLoader:
         return StretchLoader(Stretch(self.stream, cast(Trainer, self.trainer), self.compiles))
 
@@ -168,18 +189,19 @@ class TransitionDataModule(LightningDataModule):
     def _setting_digests(self) -> dict[str, str]:
         """What a resumed fit must keep, since its restored state would override a change."""
         agent = self.stream.agent
-        tasks = [(find_task(run.env), run.physics) for run in self.runs]
+        tasks = [(task_of(run), run.physics) for run in self.runs]
         settings = {
             **agent.settings,
             **{name: agent.per_run(name) for name in PER_RUN_SETTINGS},
             "agent": type(agent).__name__,
             "env": [task.name for task, _ in tasks],
             "physics": [task.complete_physics(changes) for task, changes in tasks],
+            "options": [repr(tidy_options({**run.options, **_NO_SCALE})) for run in self.runs],
             "seeds": [f"{run.role}/{run.seed}" for run in self.runs],
             "variants": [run.variant for run in self.runs],
             "buffer_size": self.buffer_size,
             "batch_size": self.batch_size,
-            "precision": str(self.dtype),
+            "precision": self.precision,
         }
         return {name: digest(value) for name, value in settings.items()}
 

@@ -1,5 +1,6 @@
 """The training loop's inner part: act, store, sample, and keep each run's time."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,9 +11,12 @@ from lit_ertransfer.agents.base import Agent
 from lit_ertransfer.data.collector import RunCollector
 from lit_ertransfer.data.episodes import EpisodeLog
 from lit_ertransfer.replay.buffer import RunReplayBuffer
+from lit_ertransfer.replay.transitions import Transitions
 from lit_ertransfer.runs.axis import finite_runs, only_runs, run_state
 from lit_ertransfer.runs.compiled import Compiled, Step
 from lit_ertransfer.runs.duration import Duration
+
+log = logging.getLogger(__name__)
 
 # Lightning's work on one batch costs as much as several steps, so a batch is this many steps.
 STRETCH_STEPS = 128
@@ -47,17 +51,24 @@ class Stream:
         self.agent.clock.set_alarm("budget", [[self.budget]] * len(self.agent.runs), self._finish)
         own_state = run_state(self.collector.env, self.episodes) + self.buffer.run_state()
         self._state = self.agent.run_state() + own_state
-        self._collect: Step = self.collect
-        self._draw: Step = self.buffer.draw
-        if compiles:
-            shared = [self.buffer.storage.rows]
-            self._collect = Compiled(self.collect, self._state, shared)
-            self._draw = Compiled(self.buffer.draw, self._state, shared)
+        env, storage = self.collector.env, self.buffer.storage
 
-    def collect(self) -> tuple[Tensor, Tensor, Tensor]:
+        def compiled(part: Step, possible: bool) -> Step:
+            return Compiled(part, self._state, [storage.rows]) if compiles and possible else part
+
+        # The largest pieces that hold tensor code alone are compiled.
+        if env.is_traceable and storage.is_traceable:
+            self._collect = compiled(lambda: self.record(*self.collector.step()), True)
+        else:
+            act = compiled(self.collector.act, not env.is_traceable)
+            step = compiled(lambda: self.collector.step(act), env.is_traceable)
+            record = compiled(self.record, storage.is_traceable)
+            self._collect = lambda: record(*step())
+        self._draw = compiled(self.buffer.draw, storage.is_traceable)
+
+    def record(self, *fields: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """One env step. Returns which runs learn now, whether any does, and if an alarm is due."""
-        clock, storage = self.agent.clock, self.buffer.storage
-        step = self.collector.step()
+        step, clock, storage = Transitions(*fields), self.agent.clock, self.buffer.storage
         storage.append(step)
         ended = (step.terminated | step.truncated).squeeze(-1)
         self.episodes.note(step.reward.squeeze(-1), ended, clock)
@@ -92,7 +103,7 @@ class Stream:
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            "env": dict(self.collector.env.named_buffers()),
+            "env": self.collector.env.saved(),
             "buffer": self.buffer.state_dict(),
             "episodes": self.episodes.state_dict(),
             "diverged": self.diverged,
@@ -101,10 +112,16 @@ class Stream:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, tensor in self.collector.env.named_buffers():
-            tensor.copy_(state["env"][name])
         self.buffer.load_state_dict(state["buffer"])
         self.episodes.load_state_dict(state["episodes"])
+        if (restarted := self.collector.env.restore(state["env"])).any():
+            self.episodes.abandon(restarted)
+            log.warning(
+                "The env did not repeat its episode from the same seed and actions, so %d of %d "
+                "runs begin a new one. All else is restored.",
+                restarted.sum(),
+                len(restarted),
+            )
         self.diverged.copy_(state["diverged"])
         self.halted.copy_(state["halted"])
         self.steps_played = state["steps_played"]

@@ -7,7 +7,9 @@ from lightning.pytorch.callbacks import LearningRateMonitor, ModelCheckpoint
 
 from lit_ertransfer.errors import UserError
 
-DTYPES = {"32-true": torch.float32, "64-true": torch.float64}
+DTYPES = {"32-true": torch.float32, "64-true": torch.float64, "bf16-mixed": torch.float32}
+# Where the hidden layers compute in another type than their weights have.
+COMPUTE_DTYPES = {"bf16-mixed": torch.bfloat16}
 
 _SHORTEN = "Lower the budget or set max_steps."
 _LENGTHEN = "Raise the budget, or the patience of EarlyStopping."
@@ -19,7 +21,10 @@ def refuse_unsupported(trainer: Any) -> None:
         isinstance(trainer.limit_train_batches, float) and trainer.limit_train_batches == 1
     )
     asked = {
-        f"precision {trainer.precision}": (trainer.precision not in DTYPES, "Use 32 or 64."),
+        f"precision {trainer.precision}": (
+            trainer.precision not in DTYPES,
+            "Use 32, 64 or bf16-mixed.",
+        ),
         "accelerator mps": (trainer.strategy.root_device.type == "mps", "Use cpu."),
         "devices": (trainer.num_devices > 1, "One fit uses one device, so set it to 1."),
         "num_nodes": (trainer.num_nodes > 1, "One fit uses one device, so set it to 1."),

@@ -1,6 +1,6 @@
 """The TorchRL env behind every task: one copy, or several, for each run."""
 
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from tensordict import TensorDict, TensorDictBase
@@ -74,10 +74,10 @@ class RunEnv(EnvBase):
         self.episodes_begun.copy_(numbers.view(-1, *[1] * (self.keys.ndim - 1)))
         self.restart(torch.ones_like(self.keys, dtype=torch.bool))
 
-    def saved(self) -> dict[str, object]:
+    def saved(self) -> dict[str, Any]:
         return dict(self.named_buffers())
 
-    def restore(self, saved: dict[str, Tensor]) -> Tensor:
+    def restore(self, saved: dict[str, Any]) -> Tensor:
         """Go back to `saved`. Returns the runs that had to begin a new episode instead."""
         for name, tensor in self.named_buffers():
             tensor.copy_(saved[name])

@@ -25,6 +25,10 @@ class Task:
     threshold: float | None = None
     # Whether agents learn from rewards clamped to +-1. Scores are never clamped.
     clips_rewards: bool = False
+    # False where `time_limit` is our stand-in for one that the env lacks.
+    has_time_limit: bool = True
+    # A hash of the user's code behind the task, so that editing it trains anew.
+    user_code: str | None = None
 
     @property
     def spaces(self) -> Spaces:
@@ -34,10 +38,6 @@ class Task:
     def kind(self) -> str:
         """Tasks of one kind and with equal spaces can share a batch."""
         raise NotImplementedError
-
-    def code(self) -> str | None:
-        """A hash of the user's code behind this task, so that editing it trains anew."""
-        return None
 
     def complete_physics(self, changes: Mapping[str, float]) -> dict[str, float]:
         raise NotImplementedError

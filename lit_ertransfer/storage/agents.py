@@ -1,6 +1,7 @@
 """The trained agents of a batch, and loading one of them as a policy."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ from torch import nn
 
 from lit_ertransfer.agents.base import Agent
 from lit_ertransfer.errors import UserError, unknown_name
-from lit_ertransfer.networks.layers import Network, perceptron
+from lit_ertransfer.networks.architecture import build_network
+from lit_ertransfer.networks.layers import Network
 from lit_ertransfer.report.curves import RUN_COLUMNS, read_curves
 from lit_ertransfer.runs.run import SCRATCH, Run
 from lit_ertransfer.runs.spaces import Spaces
@@ -22,13 +24,15 @@ AGENTS = "agents.safetensors"
 
 def write_agents(folder: Path, agent: Agent, labels: Sequence[Mapping[str, Any]]) -> None:
     """`labels` names each run as `curves.csv` does."""
-    sizes = [*agent.spaces.observation_shape, *agent.settings["hidden_sizes"], agent.spaces.actions]
-    is_perceptron = _layout(agent.q) == _layout(perceptron(agent.runs[:1], "q", sizes))
+    hidden_sizes, spaces = agent.settings["hidden_sizes"], agent.spaces
+    usual = build_network(agent.runs[:1], "q", spaces, hidden_sizes, spaces.actions)
     content = {
         "runs": labels,
-        "observation_shape": agent.spaces.observation_shape,
-        "actions": agent.spaces.actions,
-        "perceptron": sizes if is_perceptron else None,
+        "tasks": [
+            {"env": run.env, "physics": run.physics, "options": run.options} for run in agent.runs
+        ],
+        "spaces": asdict(spaces),
+        "hidden_sizes": hidden_sizes if _layout(agent.q) == _layout(usual) else None,
         **{name: network.state_dict() for name, network in agent.online_networks().items()},
     }
     write_archive(folder / AGENTS, "agents", content)
@@ -47,7 +51,9 @@ class Policy(nn.Module):
 
     @torch.no_grad()
     def q_values(self, observation: ArrayLike) -> torch.Tensor:
-        tensor = torch.as_tensor(observation).to(self.q.head.weight)
+        weight = self.q.head.weight
+        dtype = torch.uint8 if self.spaces.is_image else weight.dtype
+        tensor = torch.as_tensor(observation).to(weight.device, dtype)
         shape = self.spaces.observation_shape
         if tensor.shape[-len(shape) :] != shape:
             raise UserError(f"This policy has {self.spaces}; got shape {tuple(tensor.shape)}.")
@@ -55,7 +61,8 @@ class Policy(nn.Module):
 
     def forward(self, observation: ArrayLike) -> Any:
         actions = self.q_values(observation).argmax(-1)
-        return actions.item() if actions.ndim == 0 else actions.numpy()
+        actions += self.spaces.first_action
+        return actions.item() if actions.ndim == 0 else actions.cpu().numpy()
 
 
 def load_policy(
@@ -94,12 +101,12 @@ def load_policy(
         )
     content, row = found[0]
     runs = [Run(content["runs"][row]["env"], seed)]
-    spaces = Spaces(tuple(content["observation_shape"]), content["actions"])
+    spaces = Spaces.from_record(content["spaces"])
     if like is not None:
         like.bind(runs, spaces)
         q = like.q
-    elif content["perceptron"]:
-        q = perceptron(runs, "q", content["perceptron"])
+    elif content["hidden_sizes"] is not None:
+        q = build_network(runs, "q", spaces, content["hidden_sizes"], spaces.actions)
     else:
         raise UserError("This agent has its own kind of network. Pass `like=YourAgent(...)`.")
     weights = {name: all_runs[[row]] for name, all_runs in content["q"].items()}

@@ -1,13 +1,15 @@
 """How much memory a batch needs."""
 
-from itertools import pairwise
+from math import prod
 
 import psutil
 
 from lit_ertransfer.config.trials import Learner
 from lit_ertransfer.data.module import DTYPES
 from lit_ertransfer.errors import UserError
-from lit_ertransfer.replay.storage import row_width
+from lit_ertransfer.networks.architecture import LayerShape, layer_shapes
+from lit_ertransfer.replay.buffer import bytes_per_transition
+from lit_ertransfer.training.datasets import IMAGE_ENVS, IMAGE_STEPS
 
 IMPORTS = 700 * 2**20
 # Weights, target, two moments, gradient, and the copy of each that a stretch works on.
@@ -15,27 +17,29 @@ _COPIES_OF_WEIGHTS = 10
 _COPIES_OF_ACTIVATIONS = 4
 
 
-def layer_sizes(learner: Learner) -> list[int]:
+def layers_of(learner: Learner) -> list[LayerShape]:
     spaces = learner.task.spaces
-    return [*spaces.observation_shape, *learner.agent().settings["hidden_sizes"], spaces.actions]
+    return layer_shapes(spaces, learner.hidden_sizes(), spaces.actions)
 
 
 def bytes_per_run(learner: Learner) -> int:
     """An estimate from the settings alone, since building a huge network would be the harm."""
-    spaces, sizes = learner.task.spaces, layer_sizes(learner)
-    weights = sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
-    working = _COPIES_OF_WEIGHTS * weights + _COPIES_OF_ACTIVATIONS * learner.batch_size * sum(
-        sizes
-    )
-    # A checkpoint holds the buffer a second time, and an agent may have two networks.
-    numbers = 2 * (learner.buffer_size * row_width(spaces) + working)
-    return numbers * DTYPES[learner.precision].itemsize
+    spaces, dtype, layers = learner.task.spaces, DTYPES[learner.precision], layers_of(learner)
+    weights = sum((layer.fan_in + 1) * layer.outputs for layer in layers)
+    units = prod(spaces.observation_shape) + sum(each.outputs * each.positions for each in layers)
+    working = _COPIES_OF_WEIGHTS * weights + _COPIES_OF_ACTIVATIONS * learner.batch_size * units
+    # Saving a checkpoint copies the buffer, unless that holds frames.
+    buffers = (1 if spaces.is_image else 2) * learner.buffer_size
+    # An agent may have two networks.
+    return buffers * bytes_per_transition(spaces, dtype) + 2 * working * dtype.itemsize
 
 
 def bytes_to_collect(learner: Learner, transitions: int) -> int:
     """A source's dataset is held as steps, stacked, shuffled and as it is written."""
-    row = row_width(learner.task.spaces) * DTYPES[learner.precision].itemsize
-    return 4 * transitions * row
+    spaces = learner.task.spaces
+    if spaces.is_image:  # a part at a time, with both observations whole
+        return 4 * min(transitions, IMAGE_STEPS * IMAGE_ENVS) * prod(spaces.observation_shape)
+    return 4 * transitions * bytes_per_transition(spaces, DTYPES[learner.precision])
 
 
 def check_memory(needed: int, what: str) -> None:

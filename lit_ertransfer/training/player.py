@@ -13,7 +13,6 @@ from lit_ertransfer.envs.tasks import make_env
 from lit_ertransfer.runs.axis import run_state, select_runs
 from lit_ertransfer.runs.compiled import Compiled, Step
 
-_EPISODES_AT_ONCE = 2560
 _STEPS_BETWEEN_DROPS = 25
 
 
@@ -53,8 +52,9 @@ class Player(nn.Module):
         self.register_buffer("playing", torch.ones_like(self.env.keys, dtype=torch.bool))
         self._state = run_state(self)
         self._of_each_run = [(tensor, tensor.clone()) for tensor in run_state(self.env)]
-        self._step: Step = Compiled(self.step, self._state) if data.compiles else self.step
-        self._snapshots_at_once = max(1, _EPISODES_AT_ONCE // episodes)
+        compiles = data.compiles and self.env.is_traceable
+        self._step: Step = Compiled(self.step, self._state) if compiles else self.step
+        self._snapshots_at_once = max(1, self.env.episodes_at_once // episodes)
 
     def step(self) -> tuple[Tensor]:
         outcome = self.env.move(self.q(self.env.observation()).argmax(-1))
@@ -75,8 +75,7 @@ class Player(nn.Module):
             tensor.data = values
         self.returns.data = self.returns.new_zeros(self.env.keys.shape)
         self.playing.data = self.playing.new_ones(self.env.keys.shape)
-        self.env.episodes_begun.copy_(draws.unsqueeze(1))
-        self.env.restart(self.playing)
+        self.env.begin_episodes(draws)
 
         scores = draws.new_zeros(len(draws), dtype=torch.float64)
         rows = torch.arange(len(draws), device=draws.device)

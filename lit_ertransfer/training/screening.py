@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from lit_ertransfer.agents.base import Agent
-from lit_ertransfer.envs.tasks import find_task
+from lit_ertransfer.envs.tasks import task_of
 from lit_ertransfer.training.evaluation import Evaluate
 from lit_ertransfer.training.player import Snapshots
 
@@ -18,7 +18,7 @@ class ScreenSources(Evaluate):
     """Stops each run at its first snapshot that averages the threshold over 100 new episodes.
 
     Only snapshots that reach it over 10 episodes get that test. Until one passes, `best` holds
-    the run's highest-scoring snapshot.
+    the run's highest-scoring snapshot. With no threshold, a run trains for its whole budget.
     """
 
     def __init__(self, every: str) -> None:
@@ -37,10 +37,12 @@ class ScreenSources(Evaluate):
             if halted[run]:
                 continue
             snapshot = snapshots.take(snapshots.runs.new_tensor([row]))
-            if score >= self._threshold(run):
+            threshold = self._threshold(run)
+            if threshold is not None and score >= threshold:
                 score = self._long_score(snapshot)
-                halted[run] = score >= self._threshold(run)
-            if run not in self.best or score > self.best[run]["score"]:
+                halted[run] = score >= threshold
+            # Of equals, the later one has learned more.
+            if run not in self.best or score >= self.best[run]["score"]:
                 self.best[run] = {"score": score, "snapshot": list(snapshot)}
         self.latest.update({run: best["score"] for run, best in self.best.items() if halted[run]})
 
@@ -48,23 +50,27 @@ class ScreenSources(Evaluate):
         """What the manifest says of a run, and its chosen weights."""
         runs, elapsed, weights = self.best[run]["snapshot"]
         snapshot = Snapshots(runs, elapsed, weights).to(self.data.device)
-        solved = bool(self.data.stream.halted[run])
+        solved, threshold = bool(self.data.stream.halted[run]), self._threshold(run)
         # A source that never succeeded cost all of its training, wherever its best point was.
         steps, episodes = (elapsed[0] if solved else self.agent.clock.elapsed[run]).tolist()
         facts = {
-            "solved": solved,
+            "solved": None if threshold is None else solved,
             "score": self.best[run]["score"] if solved else self._long_score(snapshot),
-            "threshold": self._threshold(run),
+            "threshold": threshold,
             "cost": {"steps": steps, "episodes": episodes},
         }
         names = _online_state(self.agent)
         return facts, {name: layer[0] for name, layer in zip(names, weights, strict=True)}
 
-    def _threshold(self, run: int) -> float:
-        return find_task(self.data.runs[run].env).threshold
+    def _threshold(self, run: int) -> float | None:
+        return task_of(self.data.runs[run]).threshold
 
     def _long_score(self, snapshot: Snapshots) -> float:
-        repeats = torch.arange(CRITERION_EPISODES // self.episodes).to(snapshot.runs)
+        """Over new episodes: few, if there is no threshold to test it against."""
+        is_tested = self._threshold(int(snapshot.runs)) is not None
+        repeats = torch.arange(CRITERION_EPISODES // self.episodes if is_tested else 1).to(
+            snapshot.runs
+        )
         # Negative draws never meet the screening's.
         draws = -1 - (snapshot.elapsed[0, 0] * len(repeats) + repeats)
         return float(self.player.scores(snapshot.take(torch.zeros_like(repeats)), draws).mean())

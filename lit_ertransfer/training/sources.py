@@ -7,29 +7,20 @@ from pathlib import Path
 
 import torch
 from lightning import Callback
-from tensordict.nn import TensorDictModule
 
 from lit_ertransfer.config.experiment import Execution
 from lit_ertransfer.config.trials import SourceRecipe, Trial
-from lit_ertransfer.data.collector import RunCollector
-from lit_ertransfer.data.module import DTYPES
-from lit_ertransfer.envs.tasks import make_env
 from lit_ertransfer.errors import UserError
 from lit_ertransfer.hashing import digest
-from lit_ertransfer.replay.transitions import Transitions
-from lit_ertransfer.runs.random import permutation, stream_keys
 from lit_ertransfer.runs.run import Run
 from lit_ertransfer.storage.archive import read_archive
 from lit_ertransfer.storage.formats import damaged
 from lit_ertransfer.storage.sources import MANIFEST, WEIGHTS, Source, dataset_path, seed_folder
 from lit_ertransfer.training.batch import SHARED_OPTIONS, fit_batch
+from lit_ertransfer.training.datasets import fill
 from lit_ertransfer.training.folders import exclusive
 from lit_ertransfer.training.provenance import Provenance
 from lit_ertransfer.training.screening import ScreenSources
-
-# Each env that fills a dataset plays at least this long, so that whole episodes make up most of it.
-_LEAST_STEPS_PER_ENV = 1000
-_TRANSITIONS_AT_ONCE = 500_000
 
 
 @dataclass(frozen=True)
@@ -71,7 +62,7 @@ class SourceOrder:
             raise damaged(self.folder / MANIFEST, "source", "it has another seed or settings")
         source.weights()
         for size in self.sizes - set(self.missing_sizes()):
-            source.transitions(size)
+            source.check_dataset(size)
 
 
 def _is_trained(folder: Path) -> bool:
@@ -119,10 +110,8 @@ def make_sources(
         checkpoint.unlink(missing_ok=True)
         _remove_spent_checkpoints(checkpoint.parent)
         for size in sorted({size for order in orders for size in order.missing_sizes()}):
-            at_once = max(1, _TRANSITIONS_AT_ONCE // size)
             wanting = [order for order in orders if size in order.sizes]
-            for first in range(0, len(wanting), at_once):
-                _fill(wanting[first : first + at_once], size)
+            fill(wanting[0].recipe.learner, {order.folder: order.run for order in wanting}, size)
     return len(untrained)
 
 
@@ -167,6 +156,7 @@ def _train(
         manifest = {
             "env": learner.env,
             "physics": learner.task.complete_physics(learner.physics),
+            "options": learner.options,
             "spaces": asdict(data.spaces),
             "agent": {"class_path": learner.class_path, "init_args": learner.init_args},
             "seed": order.seed,
@@ -177,29 +167,3 @@ def _train(
             "made_with": provenance.record(),
         }
         Source.write(order.folder, manifest, weights)
-
-
-@torch.no_grad()
-def _fill(orders: Sequence[SourceOrder], size: int) -> None:
-    """Have each source play `size` fresh greedy steps, and store them shuffled."""
-    if not any(size in order.missing_sizes() for order in orders):
-        return
-    learner, runs = orders[0].recipe.learner, [order.run for order in orders]
-    agent, dtype = learner.agent(), DTYPES[learner.precision]
-    agent.bind(runs, learner.task.spaces, dtype)
-    sources = [Source(order.folder) for order in orders]
-    weights = [source.weights() for source in sources]
-    for name, tensor in agent.q.state_dict().items():
-        tensor.copy_(torch.stack([of_run[f"q.{name}"] for of_run in weights]))
-
-    copies = max(1, size // _LEAST_STEPS_PER_ENV)
-    greedy = TensorDictModule(
-        lambda observation: agent.q(observation).argmax(-1), ["observation"], ["action"]
-    )
-    env = make_env(runs, "dataset", copies, dtype)
-    played = RunCollector(env, greedy, steps=-(-size // copies)).next().flatten(1, 2)
-    keys = stream_keys(runs, "shuffle")
-    for order, source, of_run, key in zip(orders, sources, played, keys, strict=True):
-        if size in order.missing_sizes():
-            shuffled = of_run[permutation(key, len(of_run))[:size]]
-            source.write_dataset(Transitions.from_tensordict(shuffled))

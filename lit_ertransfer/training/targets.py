@@ -117,7 +117,7 @@ def _source_facts(trial: Trial) -> dict[str, Any]:
     manifest = Source.find(trial.transfer.source.path, trial.seed).manifest
     return {
         "source_steps": manifest["cost"]["steps"],
-        "source_solved": str(manifest["solved"]),
+        "source_solved": {None: ""}.get(manifest["solved"], str(manifest["solved"])),
         "source_diverged": manifest["diverged"],
     }
 
@@ -146,13 +146,13 @@ def _curves(
     runs = []
     endings = zip(data.stream.diverged.tolist(), data.stream.finished.tolist(), strict=True)
     for trial, facts, (diverged, finished) in zip(trials, source_facts, endings, strict=True):
-        scale = trial.target.learner.task
+        task = trial.target.learner.task
         run = {
             **trial.label(),
             **facts,
             "clock": budget.unit,
-            "floor": scale.floor,
-            "threshold": scale.threshold,
+            "floor": task.floor,
+            "threshold": task.threshold,
             "status": "diverged" if diverged else "complete" if finished else "stopped",
         }
         runs.append(run)

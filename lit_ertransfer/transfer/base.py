@@ -12,7 +12,6 @@ from lit_ertransfer.agents.base import Agent
 from lit_ertransfer.data.module import TransitionDataModule, data_of
 from lit_ertransfer.errors import UserError, unknown_name
 from lit_ertransfer.runs.run import SCRATCH, variant_list
-from lit_ertransfer.runs.spaces import Spaces
 
 log = logging.getLogger(__name__)
 
@@ -54,14 +53,6 @@ class Transfer(Callback):
             agent.sync_targets(rows)
         labels = dict.fromkeys(data.runs[row].variant for row in rows.tolist())
         log.info("Transfer (%s): %s.", ", ".join(labels), done)
-
-
-def check_spaces(source_name: str, source: Spaces, target_name: str, target: Spaces) -> None:
-    if source != target:
-        raise UserError(
-            f"The source {source_name} has {source}, but the target {target_name} has {target}. "
-            "Choose tasks with the same spaces."
-        )
 
 
 def one_for_each(count: int, rows: Tensor, what: str) -> list[int]:

@@ -1,6 +1,6 @@
 """Buffer transfer: the target starts with the source's experience in its replay buffer."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 import torch
@@ -12,9 +12,11 @@ from lit_ertransfer.agents.base import Agent
 from lit_ertransfer.checks import require_count
 from lit_ertransfer.data.module import TransitionDataModule
 from lit_ertransfer.errors import UserError
+from lit_ertransfer.replay.buffer import RunReplayBuffer
 from lit_ertransfer.replay.transitions import NEEDED_KEYS, TRANSFERRED, Transitions
 from lit_ertransfer.storage.sources import Source
-from lit_ertransfer.transfer.base import Transfer, check_spaces, one_for_each
+from lit_ertransfer.transfer.actions import action_map
+from lit_ertransfer.transfer.base import Transfer, one_for_each
 
 
 class LoadBuffer(Transfer):
@@ -39,34 +41,48 @@ class LoadBuffer(Transfer):
         if transitions is not None:
             require_count("transitions", transitions)
         self.source = source[:] if isinstance(source, ReplayBuffer) else source
+        self._spaces = source.spaces if isinstance(source, RunReplayBuffer) else None
         self.count = transitions
 
     def apply(self, agent: Agent, data: TransitionDataModule, rows: Tensor) -> str:
         offered = 0
-        for row, transitions in zip(rows.tolist(), self._datasets(data, rows), strict=True):
-            origin = torch.full_like(transitions.action, TRANSFERRED)
-            data.buffer.storage.append_many(row, transitions._replace(origin=origin))
-            offered = max(offered, len(origin))
+        for row, parts in zip(rows.tolist(), self._datasets(data, rows), strict=True):
+            count = 0
+            for part in parts:
+                origin = torch.full_like(part.action, TRANSFERRED)
+                data.buffer.storage.append_many(row, part._replace(origin=origin))
+                count += len(origin)
+            offered = max(offered, count)
         done = f"loaded {min(offered, data.buffer_size):,} source transitions into each buffer"
         if offered > data.buffer_size:
             done += f", and left out {offered - data.buffer_size:,} that did not fit"
         return done
 
-    def _datasets(self, data: TransitionDataModule, rows: Tensor) -> Iterator[Transitions]:
-        """One at a time, so that loading needs little memory."""
+    def _datasets(
+        self, data: TransitionDataModule, rows: Tensor
+    ) -> Iterator[Iterable[Transitions]]:
+        """For each run, in parts, so that loading needs little memory."""
         if isinstance(self.source, TensorDictBase):
             given = self.source.unsqueeze(0) if self.source.ndim == 1 else self.source
             if given.ndim != 2 or given.shape[1] < (self.count or 1):
                 wanted = f"[time] or [runs, time], with at least {self.count or 1:,} in time"
                 raise UserError(f"The transitions have shape {list(given.shape)}. Give {wanted}.")
+            spaces = self._spaces or data.spaces
+            actions = action_map("buffer", spaces, data.task.name, data.spaces)
             for at in one_for_each(len(given), rows, "transitions"):
-                yield _checked(given[at, : self.count], data)
+                yield _mapped([_checked(given[at, : self.count], data)], actions)
             return
         for row in rows.tolist():
             run = data.runs[row]
             source = Source.find(self.source, run.seed)
-            check_spaces(source.manifest["env"], source.spaces, run.env, data.spaces)
-            yield source.transitions(self.count)
+            actions = action_map(source.manifest["env"], source.spaces, run.env, data.spaces)
+            yield _mapped(source.dataset(self.count), actions)
+
+
+def _mapped(parts: Iterable[Transitions], actions: list[int]) -> Iterator[Transitions]:
+    for part in parts:
+        indices = part.action.long()
+        yield part._replace(action=indices.new_tensor(actions)[indices])
 
 
 def _checked(given: TensorDictBase, data: TransitionDataModule) -> Transitions:

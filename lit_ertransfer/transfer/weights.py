@@ -8,9 +8,9 @@ from torch import Tensor
 from lit_ertransfer.agents.base import Agent
 from lit_ertransfer.data.module import TransitionDataModule
 from lit_ertransfer.errors import UserError
-from lit_ertransfer.runs.spaces import Spaces
 from lit_ertransfer.storage.sources import Source
-from lit_ertransfer.transfer.base import Transfer, check_spaces, one_for_each
+from lit_ertransfer.transfer.actions import action_map
+from lit_ertransfer.transfer.base import Transfer, one_for_each
 
 _BOTH = ("q.", "v.")
 
@@ -35,34 +35,45 @@ class LoadWeights(Transfer):
     ) -> None:
         super().__init__(variant)
         self.source = source.state_dict() if isinstance(source, Agent) else source
+        self._spaces = getattr(source, "spaces", None)
         self.copy_v = copy_v
 
     def apply(self, agent: Agent, data: TransitionDataModule, rows: Tensor) -> str:
-        for row, weights in zip(rows.tolist(), self._weights(data, rows), strict=True):
-            for parameter, values in match_weights(weights, agent, self.copy_v):
-                parameter[row] = values
+        for row, (weights, actions) in zip(rows.tolist(), self._weights(data, rows), strict=True):
+            for parameter, columns, values in match_weights(weights, agent, self.copy_v, actions):
+                parameter[row][..., columns] = values.to(parameter)
         return "copied the source's Q-network" + (" and V-network" if self.copy_v else "")
 
-    def _weights(self, data: TransitionDataModule, rows: Tensor) -> Iterator[Mapping[str, Tensor]]:
+    def _weights(
+        self, data: TransitionDataModule, rows: Tensor
+    ) -> Iterator[tuple[Mapping[str, Tensor], list[int]]]:
         if isinstance(self.source, Mapping):
             if "q.head.weight" not in self.source:
                 raise UserError("This is not a trained agent's state_dict: it has no Q-network.")
+            if data.spaces.action_names and self._spaces is None:
+                raise UserError(
+                    f"{data.task.name} names its actions, and a state_dict does not say what its "
+                    "own mean. Give LoadWeights the agent itself, or a stored source."
+                )
+            actions = action_map("agent", self._spaces or data.spaces, data.task.name, data.spaces)
+            names = [name for name in self.source if name.startswith(_BOTH)]
             for at in one_for_each(len(self.source["q.head.weight"]), rows, "weights"):
-                yield {
-                    name: self.source[name][at] for name in self.source if name.startswith(_BOTH)
-                }
+                yield {name: self.source[name][at] for name in names}, actions
             return
         for row in rows.tolist():
             run = data.runs[row]
             source = Source.find(self.source, run.seed)
-            check_spaces(source.manifest["env"], source.spaces, run.env, data.spaces)
-            yield source.weights()
+            actions = action_map(source.manifest["env"], source.spaces, run.env, data.spaces)
+            yield source.weights(), actions
 
 
 def match_weights(
-    weights: Mapping[str, Tensor], agent: Agent, copy_v: bool
-) -> list[tuple[Tensor, Tensor]]:
-    """Pair the agent's parameters with one run's `weights`, or say why they do not fit."""
+    weights: Mapping[str, Tensor], agent: Agent, copy_v: bool, actions: list[int]
+) -> list[tuple[Tensor, list[int] | slice, Tensor]]:
+    """Each parameter, the columns of it that one run's `weights` fill, and those weights.
+
+    The source's outputs go to the target's `actions`. Refuses networks that do not fit.
+    """
     prefixes = _BOTH if copy_v else ("q.",)
     offered = {name: values for name, values in weights.items() if name.startswith(prefixes)}
     named = agent.state_dict(keep_vars=True).items()
@@ -71,12 +82,13 @@ def match_weights(
         if copy_v and "v.head.weight" not in names:
             raise UserError(f"copy_v is set, but the {side} agent has no V-network. Unset it.")
     source_shapes = {name: tuple(values.shape) for name, values in offered.items()}
-    target_shapes = {name: tuple(parameter.shape[1:]) for name, parameter in wanted.items()}
+    columns = {name: actions if name.startswith("q.head.") else slice(None) for name in wanted}
+    target_shapes = {name: tuple(wanted[name][0][..., columns[name]].shape) for name in wanted}
     if source_shapes != target_shapes:
-        check_spaces("network", _spaces(source_shapes), "network", _spaces(target_shapes))
         raise UserError(
             f"The source's layers {_layers(source_shapes)} differ from the target's "
-            f"{_layers(target_shapes)}. Give both the same hidden_sizes, or transfer the buffer."
+            f"{_layers(target_shapes)}. Give both the same spaces and hidden_sizes, or transfer "
+            "the buffer."
         )
     first_names: dict[int, str] = {}
     for name, parameter in wanted.items():
@@ -85,12 +97,7 @@ def match_weights(
                 "copy_v is set, but the target's V shares its torso with Q and the source's "
                 "does not. Unset it."
             )
-    return [(parameter, offered[name]) for name, parameter in wanted.items()]
-
-
-def _spaces(shapes: Mapping[str, tuple[int, ...]]) -> Spaces:
-    """What the first layer takes and Q's head gives."""
-    return Spaces(_layers(shapes)[0][:1], shapes["q.head.weight"][-1])
+    return [(parameter, columns[name], offered[name]) for name, parameter in wanted.items()]
 
 
 def _layers(shapes: Mapping[str, tuple[int, ...]]) -> list[tuple[int, ...]]:

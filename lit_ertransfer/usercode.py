@@ -1,0 +1,52 @@
+"""Importing, blaming and hashing the code that a user's settings name."""
+
+import inspect
+import sys
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from importlib import import_module, invalidate_caches
+from pathlib import Path
+from types import ModuleType
+
+from lit_ertransfer.errors import UserError
+from lit_ertransfer.hashing import digest
+
+
+@contextmanager
+def blamed(what: str) -> Iterator[None]:
+    """Turn a failure of code that the settings name into a message that says where it lies."""
+    try:
+        yield
+    except UserError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if Path(frame.filename).parent == Path.cwd()]
+        place = f" at line {own[-1].lineno} of {Path(own[-1].filename).name}" if own else ""
+        cause = " ".join(str(error).split())
+        raise UserError(f"{what}{place}. Correct this: {type(error).__name__}: {cause}") from error
+
+
+def import_named(setting: str, name: str) -> ModuleType:
+    # `python -m` searches the current folder, and the installed command should do the same.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+        invalidate_caches()
+    with blamed(f"{setting} names the module {name}, which fails to import"):
+        try:
+            return import_module(name)
+        except ModuleNotFoundError as error:
+            if not f"{name}.".startswith(f"{error.name}."):
+                raise
+            raise UserError(
+                f"{setting} names the module {name}, which is neither installed nor in the "
+                "current folder. Check the spelling, or run from the folder that holds it."
+            ) from error
+
+
+def code_digest(definitions: Iterable[object]) -> str | None:
+    """A hash of the files that define these classes or modules, or None if there are none."""
+    modules = {inspect.getmodule(definition) for definition in definitions}
+    files = [Path(name) for module in modules if (name := getattr(module, "__file__", None))]
+    return digest(sorted(file.read_bytes().hex() for file in files)) if modules else None
