@@ -16,7 +16,8 @@ from lit_ertransfer.agents.exploration import EpsilonGreedy
 from lit_ertransfer.agents.settings import check_settings
 from lit_ertransfer.errors import UserError, unknown_name
 from lit_ertransfer.networks.adam import RunAdam, clip
-from lit_ertransfer.networks.layers import Network, perceptron
+from lit_ertransfer.networks.architecture import build_network, usual_hidden_sizes
+from lit_ertransfer.networks.layers import Network
 from lit_ertransfer.replay.transitions import Transitions
 from lit_ertransfer.runs.axis import check_run_axis, run_state
 from lit_ertransfer.runs.clock import Clock
@@ -34,10 +35,11 @@ class Agent(LightningModule):
 
     q: Network
     spaces: Spaces
+    compute_dtype: torch.dtype | None
 
     def __init__(
         self,
-        hidden_sizes: Sequence[int] = (32, 32),
+        hidden_sizes: Sequence[int] | None = None,
         lr: float = 1e-3,
         gamma: float = 0.99,
         loss: Literal["mse", "huber"] = "mse",
@@ -53,7 +55,8 @@ class Agent(LightningModule):
     ) -> None:
         """
         Args:
-            hidden_sizes: The width of each hidden layer.
+            hidden_sizes: The width of each hidden layer. Null means [32, 32] for vectors, [512]
+                after the Nature CNN, and [128] after the one convolution for small images.
             lr: Adam's learning rate.
             gamma: The discount factor.
             loss: Squared errors, or Huber's loss with a threshold of 1.
@@ -72,7 +75,7 @@ class Agent(LightningModule):
         super().__init__()
         self.automatic_optimization = False
         self.settings: dict[str, Any] = {
-            "hidden_sizes": list(hidden_sizes),
+            "hidden_sizes": None if hidden_sizes is None else list(hidden_sizes),
             "lr": lr,
             "gamma": gamma,
             "loss": loss,
@@ -103,8 +106,10 @@ class Agent(LightningModule):
     # And builds them from these.
 
     def network(self, name: str, outputs: int) -> Network:
-        sizes = [*self.spaces.observation_shape, *self.settings["hidden_sizes"], outputs]
-        return perceptron(self.runs, name, sizes)
+        hidden_sizes = self.settings["hidden_sizes"]
+        return build_network(
+            self.runs, name, self.spaces, hidden_sizes, outputs, self.compute_dtype
+        )
 
     def target_of(self, online: Network) -> Network:
         """A frozen copy that catches up with `online` at each target sync."""
@@ -126,10 +131,20 @@ class Agent(LightningModule):
 
     # The run axis.
 
-    def bind(self, runs: Sequence[Run], spaces: Spaces, dtype: torch.dtype = torch.float32) -> None:
-        """Create the state of these runs. The DataModule calls this before training."""
+    def bind(
+        self,
+        runs: Sequence[Run],
+        spaces: Spaces,
+        dtype: torch.dtype = torch.float32,
+        compute_dtype: torch.dtype | None = None,
+    ) -> None:
+        """Create the state of these runs. The DataModule calls this before training.
+
+        With `compute_dtype`, the torsos' products have that type. All else has `dtype`.
+        """
         if self.runs:
-            if (list(self.runs), self.spaces, self.dtype) != (list(runs), spaces, dtype):
+            held = (list(self.runs), self.spaces, self.dtype, self.compute_dtype)
+            if held != (list(runs), spaces, dtype, compute_dtype):
                 raise UserError(
                     "This agent already holds other runs, or has another precision. Make a new "
                     "agent, and carry weights over with LoadWeights(agent.state_dict())."
@@ -139,7 +154,9 @@ class Agent(LightningModule):
             for name in run.settings.keys() - set(PER_RUN_SETTINGS):
                 raise unknown_name("per-run setting", name, PER_RUN_SETTINGS)
             check_settings({**self.settings, **run.settings})
-        self.runs, self.spaces = runs, spaces
+        self.runs, self.spaces, self.compute_dtype = runs, spaces, compute_dtype
+        if self.settings["hidden_sizes"] is None:
+            self.settings["hidden_sizes"] = usual_hidden_sizes(spaces)
         self.clock = Clock(len(runs))
         schedule = (self.per_run(f"epsilon_{part}") for part in ("start", "end", "decay"))
         self.exploration = EpsilonGreedy(runs, *schedule)
@@ -198,7 +215,8 @@ class Agent(LightningModule):
             losses = self.losses(batch)
             gradients = torch.autograd.grad(losses.sum(), self.optimizer.parameters)
         limits = self.settings["clip_value"], self.settings["clip_norm"]
-        self.optimizer.apply(clip(gradients, *limits), learns)
+        clamped, scale = clip(gradients, *limits)
+        self.optimizer.apply(clamped, learns, scale)
         return losses.detach()
 
     def sync_targets(self, rows: Tensor) -> None:
@@ -236,14 +254,15 @@ class Agent(LightningModule):
         data = self.trainer.datamodule  # type: ignore[attr-defined]
 
         def learn(learns: Tensor, *packed: Tensor) -> tuple[Tensor]:
-            return (self.update(data.buffer.storage.unpack(*packed), learns),)
+            return (self.update(data.minibatch(*packed), learns),)
 
         self._learn: Step = Compiled(learn, self.run_state()) if data.compiles else learn
 
     def training_step(self, stretch: Iterable[tuple[Tensor, ...]]) -> None:
         """Learn from each minibatch of a stretch of env steps, as it is played."""
         losses = None
-        with torch.no_grad(), _denormals_flushed():
+        # The layers cast for themselves. Autocast would reuse its first cast of each weight.
+        with torch.no_grad(), torch.autocast(self.device.type, enabled=False), _denormals_flushed():
             for minibatch in stretch:
                 (losses,) = self._learn(*minibatch)
         if losses is not None:

@@ -14,7 +14,7 @@ def check_settings(settings: Mapping[str, Any]) -> None:
     def check(name: str, **bounds: float) -> None:
         require(f"model.{name}", settings[name], **bounds)
 
-    for width in settings["hidden_sizes"]:
+    for width in settings["hidden_sizes"] or ():
         require_count("A width in model.hidden_sizes", width)
     check("lr", above=0)
     check("gamma", at_least=0, at_most=1)

@@ -43,8 +43,13 @@ class RunAdam(torch.optim.Optimizer):
                 tensor.copy_(saved[name])
 
     @torch.no_grad()
-    def apply(self, gradients: Sequence[Tensor], learns: Tensor) -> None:
-        """Update the runs where `learns` is true, and leave the others exactly as they are."""
+    def apply(
+        self, gradients: Sequence[Tensor], learns: Tensor, scale: Tensor | None = None
+    ) -> None:
+        """Update the runs where `learns` is true, and leave the others exactly as they are.
+
+        `scale` multiplies each run's gradients.
+        """
         shared = self.state[self.parameters[0]]
         shared["step"].add_(learns)
         active = learns.to(shared["lr"].dtype)
@@ -54,15 +59,20 @@ class RunAdam(torch.optim.Optimizer):
         correction_sq = shared["correction_sq"].add_(rate_sq * (1 - shared["correction_sq"]))
         root = correction_sq.clamp_min(1 - BETAS[1]).sqrt()
         step_size = active * shared["lr"] * root / correction.clamp_min(1 - BETAS[0])
-        factors = (rate, rate_sq, step_size, EPSILON * root)
-        rate, rate_sq, step_size, epsilon = (factor.unsqueeze(1) for factor in factors)
+        # Inductor makes one pass over each parameter only if it is changed directly, not through
+        # a view, and if all that is computed for each run lies ready in one tensor.
+        scales = [] if scale is None else [scale]
+        factors = torch.stack([rate, rate_sq, step_size, EPSILON * root, *scales])
 
         for parameter, gradient in zip(self.parameters, gradients, strict=True):
-            state, gradient = self.state[parameter], gradient.flatten(1)
-            mean, mean_sq = state["exp_avg"].flatten(1), state["exp_avg_sq"].flatten(1)
+            spread = factors.view(*factors.shape, *[1] * (parameter.ndim - 1))
+            rate, rate_sq, step_size, epsilon, *scales = spread.unbind()
+            if scales:
+                gradient = gradient * scales[0]
+            mean, mean_sq = self.state[parameter]["exp_avg"], self.state[parameter]["exp_avg_sq"]
             mean.addcmul_(rate, gradient - mean)
             mean_sq.addcmul_(rate_sq, gradient * gradient - mean_sq)
-            parameter.flatten(1).sub_(step_size * mean / (mean_sq.sqrt() + epsilon))
+            parameter.sub_(step_size * mean / (mean_sq.sqrt() + epsilon))
 
     def step(self, closure: Callable[[], float] | None = None) -> float | None:  # type: ignore[override]
         loss = None if closure is None else closure()
@@ -71,12 +81,13 @@ class RunAdam(torch.optim.Optimizer):
         return loss
 
 
-def clip(gradients: Sequence[Tensor], value: float | None, norm: float | None) -> Sequence[Tensor]:
-    """Clamp each element to `value`, then scale each run's whole gradient down to `norm`."""
+def clip(
+    gradients: Sequence[Tensor], value: float | None, norm: float | None
+) -> tuple[Sequence[Tensor], Tensor | None]:
+    """Clamp each element to `value`, and find each run's scale that brings it down to `norm`."""
     if value is not None:
         gradients = [gradient.clamp(-value, value) for gradient in gradients]
-    if norm is not None:
-        squares = torch.stack([gradient.flatten(1).square().sum(1) for gradient in gradients])
-        scale = (norm / (squares.sum(0).sqrt() + 1e-6)).clamp_max(1).unsqueeze(1)
-        gradients = [(gradient.flatten(1) * scale).view_as(gradient) for gradient in gradients]
-    return gradients
+    if norm is None:
+        return gradients, None
+    squares = torch.stack([gradient.flatten(1).square().sum(1) for gradient in gradients])
+    return gradients, (norm / (squares.sum(0).sqrt() + 1e-6)).clamp_max(1)

@@ -19,11 +19,19 @@ class RunLinear(nn.Module):
 
     Args:
         name: Picks the random stream that initialises the layer.
+        compute_dtype: The type of the products, if not that of the weights and the result.
     """
 
-    def __init__(self, runs: Sequence[Run], name: str, inputs: int, outputs: int) -> None:
+    def __init__(
+        self,
+        runs: Sequence[Run],
+        name: str,
+        inputs: int,
+        outputs: int,
+        compute_dtype: torch.dtype | None = None,
+    ) -> None:
         super().__init__()
-        self.inputs, self.outputs = inputs, outputs
+        self.inputs, self.outputs, self.compute_dtype = inputs, outputs, compute_dtype
         self._keys = stream_keys(runs, f"init/{name}")
         self.weight = nn.Parameter(torch.empty(len(runs), inputs, outputs))
         self.bias = nn.Parameter(torch.empty(len(runs), outputs))
@@ -40,10 +48,13 @@ class RunLinear(nn.Module):
         self.weight[rows], self.bias[rows] = values[:, :-1], values[:, -1]
 
     def forward(self, features: Tensor) -> Tensor:
+        weight: Tensor = self.weight
+        if self.compute_dtype:
+            features, weight = features.to(self.compute_dtype), weight.to(self.compute_dtype)
         if self.outputs < _NARROW:
-            product = _NarrowProduct.apply(features, self.weight.mT)
+            product = _NarrowProduct.apply(features, weight.mT)
         else:
-            product = torch.bmm(features, self.weight)
+            product = torch.bmm(features, weight)
         return product + self.bias.unsqueeze(1)
 
 

@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 from lit_ertransfer import DQN
+from lit_ertransfer.networks.convolution import PixelConvolution, RunConvolution
 from lit_ertransfer.networks.layers import RunLinear
 
 UPDATES = 100
@@ -23,10 +24,33 @@ class GatherDoubleDQN(DQN):
         return self.q_target(next_observation).gather(-1, choice)
 
 
+class Apply(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.forward = function
+
+
+def plain_convolution(ours, run):
+    outputs, size, stride = ours.filters
+    layer = nn.Conv2d(ours.inputs // size**2, outputs, size, stride, dtype=ours.weight.dtype)
+    if isinstance(ours, PixelConvolution):
+        weight = ours.weight[run].T.unflatten(1, (-1, size, size))
+    else:
+        weight = ours.weight[run].T.unflatten(1, (size, size, -1)).movedim(3, 1)
+    layer.load_state_dict({"weight": weight, "bias": ours.bias[run]})
+    return layer
+
+
 def plain_copy(network, run):
-    layers = []
+    layers, dtype = [], network.head.weight.dtype
     for ours in network.modules():
-        if isinstance(ours, RunLinear):
+        if isinstance(ours, PixelConvolution):
+            layers.append(Apply(lambda pixels: pixels.to(dtype) / 255))
+        if isinstance(ours, nn.Flatten):
+            layers.append(Apply(lambda maps: maps.movedim(1, 3).flatten(1)))
+        elif isinstance(ours, RunConvolution):
+            layers += [plain_convolution(ours, run), nn.ReLU()]
+        elif isinstance(ours, RunLinear):
             layer = nn.Linear(ours.inputs, ours.outputs, dtype=ours.weight.dtype)
             layer.load_state_dict({"weight": ours.weight[run].T, "bias": ours.bias[run]})
             layers += [layer, nn.ReLU()]

@@ -75,4 +75,6 @@ def test_the_usual_backward_and_step_work_too():
 )
 def test_clipping_spans_a_runs_layers_and_leaves_its_neighbour_alone(value, norm, expected):
     gradients = [torch.tensor([[3], [0.3]]), torch.tensor([[-4], [0.4]])]
-    torch.testing.assert_close(torch.cat(clip(gradients, value, norm), 1), torch.tensor(expected))
+    clamped, scale = clip(gradients, value, norm)
+    clipped = torch.cat(clamped, 1) * (1 if scale is None else scale.unsqueeze(1))
+    torch.testing.assert_close(clipped, torch.tensor(expected))
