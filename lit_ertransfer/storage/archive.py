@@ -29,7 +29,18 @@ def write_archive(path: Path, kind: str, content: Mapping[str, Any]) -> str:
             save_file(_apart(tensors), draft, {key: str(value) for key, value in header.items()})
         except SafetensorError as error:
             raise OSError(str(error)) from error
+        _sort_header(draft)
     return checksum
+
+
+def _sort_header(path: Path) -> None:
+    """Equal content should be equal bytes, and safetensors orders the metadata at random."""
+    with path.open("r+b") as file:
+        length = int.from_bytes(file.read(8), "little")
+        header = json.loads(file.read(length))
+        text = json.dumps(header, sort_keys=True, ensure_ascii=False, separators=(",", ":"))
+        file.seek(8)
+        file.write(text.encode().ljust(length))
 
 
 def read_archive(path: Path, kind: str, checksum: str | None = None) -> dict[str, Any]:

@@ -18,7 +18,7 @@ VERSIONS = {
 _REMEDIES = {
     "agents": "run its fit again",
     "checkpoint": "delete it to train from the start",
-    "dataset": "delete it: a cached source collects it again",
+    "dataset": "delete it and any files of the same greedy-N: a cached source collects them again",
     "experiment": "choose another --out",
     "source": "delete it: a cached source is trained again",
     "study": "choose another --out",

@@ -1,6 +1,6 @@
 """A source on disk: one folder for each seed, with a manifest, weights and datasets."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from lit_ertransfer.errors import UserError
 from lit_ertransfer.replay.transitions import Transitions
 from lit_ertransfer.runs.spaces import Spaces
 from lit_ertransfer.storage.archive import read_archive, write_archive
-from lit_ertransfer.storage.formats import damaged
+from lit_ertransfer.storage.datasets import first_transitions, read_parts, write_dataset
 from lit_ertransfer.storage.records import read_record, write_record
 
 MANIFEST = "manifest.json"
@@ -31,8 +31,7 @@ class Source:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.manifest = read_record(folder / MANIFEST, "source")
-        spaces = self.manifest["spaces"]
-        self.spaces = Spaces(tuple(spaces["observation_shape"]), spaces["actions"])
+        self.spaces = Spaces.from_record(self.manifest["spaces"])
 
     @classmethod
     def find(cls, path: Path | str, seed: int) -> "Source":
@@ -64,12 +63,26 @@ class Source:
         counts = (path.stem.removeprefix("greedy-") for path in self.folder.glob("greedy-*"))
         return sorted(int(count) for count in counts if count.isdecimal())
 
-    def write_dataset(self, transitions: Transitions) -> None:
-        content = {**transitions._asdict(), "weights_checksum": self.manifest["weights_checksum"]}
-        write_archive(dataset_path(self.folder, len(transitions.action)), "dataset", content)
+    def write_dataset(self, parts: Iterable[Transitions], count: int) -> None:
+        """Store the first `count` transitions of `parts`, which are each `[time]`, as they come."""
+        path = dataset_path(self.folder, count)
+        write_dataset(path, parts, count, self.spaces, self.manifest["weights_checksum"])
 
     def dataset_for(self, count: int | None) -> Path:
         """The smallest dataset with `count` transitions, or with no count, the largest."""
+        return dataset_path(self.folder, self._size_for(count))
+
+    def dataset(self, count: int | None = None) -> Iterator[Transitions]:
+        """The first `count` transitions of `dataset_for(count)`, in pieces of bounded size."""
+        size = self._size_for(count)
+        return first_transitions(self._parts(size), size if count is None else count, self.spaces)
+
+    def check_dataset(self, count: int | None = None) -> None:
+        """Verify every part of `dataset_for(count)`."""
+        for _ in self._parts(self._size_for(count)):
+            pass
+
+    def _size_for(self, count: int | None) -> int:
         sizes = self.dataset_sizes()
         enough = sizes[-1:] if count is None else [size for size in sizes if size >= count]
         if not enough:
@@ -77,12 +90,7 @@ class Source:
                 f"{self.folder} holds {max(sizes, default=0):,} transitions, which is too few. "
                 "Lower source.transitions, or give source.env so that more can be collected."
             )
-        return dataset_path(self.folder, enough[0])
+        return enough[0]
 
-    def transitions(self, count: int | None = None) -> Transitions:
-        """Datasets are stored shuffled, so any part of one is a fair sample."""
-        path = self.dataset_for(count)
-        content = read_archive(path, "dataset")
-        if content["weights_checksum"] != self.manifest["weights_checksum"]:
-            raise damaged(path, "dataset", "another agent collected it")
-        return Transitions(*(content[field][:count] for field in Transitions._fields))
+    def _parts(self, size: int) -> Iterator[dict[str, Any]]:
+        return read_parts(dataset_path(self.folder, size), size, self.manifest["weights_checksum"])

@@ -25,7 +25,7 @@ tensors = st.builds(
     st.sampled_from([torch.float32, torch.float64, torch.int64, torch.bool, torch.uint8]),
 )
 plain = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4)
-keys = st.sampled_from([0, 1, "0", "1", "a", "a/0", "é", "tensor", "items", ""])
+keys = st.sampled_from([0, 1, "0", "1", "a", "a/0", "é", "\x01\x7f\n\\", "tensor", "items", ""])
 trees = st.recursive(
     plain | tensors, lambda tree: st.lists(tree, max_size=3) | st.dictionaries(keys, tree)
 )
@@ -57,6 +57,38 @@ def test_views_and_keys_that_spell_alike_stay_apart(path):
     write_archive(path, "weights", content)
     assert spelt_out(read_archive(path, "weights")) == spelt_out(content)
     assert load_file(path)["again"].tolist() == whole.tolist()
+
+
+def test_equal_content_is_equal_bytes(path):
+    written = set()
+    for _ in range(4):
+        write_archive(path, "weights", {"b": torch.arange(3), "a": [torch.ones(2), "é"]})
+        written.add(path.read_bytes())
+    assert len(written) == 1
+
+
+def test_views_that_do_not_overlap_are_saved_without_a_copy(path, monkeypatch):
+    def save(tensors, *rest):
+        addresses.update(tensor.data_ptr() for tensor in tensors.values())
+        save_file(tensors, *rest)
+
+    addresses, save_file = set(), archive.save_file
+    monkeypatch.setattr(archive, "save_file", save)
+    whole = torch.arange(12).view(3, 4)
+    content = {"runs": [whole[0], whole[1, :0], whole[1, :2], whole[2]]}
+    write_archive(path, "checkpoint", content)
+    assert addresses >= {row.data_ptr() for row in whole}
+    assert spelt_out(read_archive(path, "checkpoint")) == spelt_out(content)
+
+
+def test_large_frames_outlive_their_file_and_never_change_it(path):
+    frames = torch.arange(2**21).to(torch.uint8)
+    write_archive(path, "checkpoint", {"frames": frames})
+    read_archive(path, "checkpoint")["frames"].zero_()
+    read = read_archive(path, "checkpoint")["frames"]
+    if os.name == "posix":
+        write_archive(path, "checkpoint", {"frames": frames + 1})
+    assert read.equal(frames)
 
 
 @pytest.mark.parametrize("state", [{1, 2}, range(3), {(1, 2): 3}])

@@ -26,7 +26,7 @@ FIXTURES = Path(__file__).parent / "fixtures"
 KINDS = {
     "agents": ("fit/agents.safetensors", load_policy),
     "checkpoint": ("fit/checkpoint.ckpt", lambda path: read_archive(path, "checkpoint")),
-    "dataset": ("source/greedy-8.safetensors", lambda path: Source(path.parent).transitions()),
+    "dataset": ("source/greedy-8.safetensors", lambda path: Source(path.parent).check_dataset()),
     "experiment": ("fit/experiment.json", lambda path: earlier_record(path.parent, "experiment")),
     "source": ("source/manifest.json", lambda path: Source(path.parent)),
     "study": ("study/study.json", lambda path: earlier_record(path.parent, "study")),
@@ -69,7 +69,7 @@ def test_the_stored_source_opens():
     source = Source(FIXTURES / "source")
     assert (source.manifest["env"], source.manifest["cost"]["steps"]) == ("CartPole-mod", 20)
     assert source.weights()["q.head.weight"].shape == (4, 2)
-    data = source.transitions()
+    (data,) = source.dataset()
     assert data.observation.shape == (8, 4) and data.reward.tolist() == [[1]] * 8
 
 

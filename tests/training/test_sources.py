@@ -177,7 +177,7 @@ def test_a_dataset_is_greedy_shuffled_and_of_its_size(cached, size):
     result = cached.fit(*BRIEF, "--source.transitions", size)
     assert not result.stretches["source"]
     source = Source(cached.source())
-    data = source.transitions(size)
+    (data,) = source.dataset(size)
     assert source.dataset_sizes() == sorted([60, size]) and len(data.action) == size
     assert data.action.equal(greedy_actions(source.weights(), data.observation))
     assert len(data.observation.unique(dim=0)) == size
@@ -206,7 +206,7 @@ def test_a_stored_source_loads_into_any_buffer_and_is_only_read(cached, capacity
     arguments = ("--source.path", "my sóurce", "--data.buffer_size", capacity)
     result = cached.fit(*BRIEF, *arguments, on_stretch=look)
     assert ("left out 40" in result.stdout) == (capacity == 20)
-    offered = Source(cached.path / "my sóurce").transitions().observation
+    offered = next(Source(cached.path / "my sóurce").dataset()).observation
     for buffer in buffers[0]:
         assert len(buffer) == loaded and (buffer["origin"] == TRANSFERRED).all()
         assert (buffer["observation"].unsqueeze(1) == offered).all(-1).any(-1).all()
@@ -241,7 +241,7 @@ def test_a_damaged_source_is_refused_before_training_and_can_be_remade(cached, u
     cached.fit(*BRIEF)
     ours, theirs = (Source(folder.source(1)) for folder in (cached, undisturbed))
     torch.testing.assert_close(ours.weights(), theirs.weights())
-    torch.testing.assert_close(ours.transitions(), theirs.transitions())
+    torch.testing.assert_close(list(ours.dataset()), list(theirs.dataset()))
 
 
 @pytest.mark.parametrize("names", ["*", "weights.*", "greedy-*"])

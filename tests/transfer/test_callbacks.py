@@ -31,7 +31,8 @@ def store(folder, agent, played):
         state = {name: t[seed] for name, t in agent.state_dict().items() if name.startswith(online)}
         manifest = {"env": run.env, "spaces": asdict(agent.spaces)}
         Source.write(seed_folder(folder, seed), manifest, state)
-        Source(seed_folder(folder, seed)).write_dataset(Transitions.from_tensordict(played[seed]))
+        pieces = [Transitions.from_tensordict(played[seed])]
+        Source(seed_folder(folder, seed)).write_dataset(pieces, played.shape[1])
     return folder
 
 
