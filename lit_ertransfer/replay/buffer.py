@@ -123,6 +123,7 @@ class RunReplayBuffer(_SavedByStateDict, TensorDictReplayBuffer):
             collate_fn=lambda batch: batch,
             dim_extend=0,
         )
+        self.spaces = spaces
 
     def __getitem__(self, index: Any) -> Any:
         # TorchRL indexes a pair within `self[:]`, which ends where the emptiest run does.

@@ -70,7 +70,7 @@ def _learning(data: TransitionDataModule) -> dict[str, float]:
     agent, storage = data.stream.agent, data.buffer.storage
     spread = torch.arange(_OBSERVATIONS, device=data.device)
     slots = spread * storage.sizes.unsqueeze(1) // _OBSERVATIONS
-    values = agent(storage.unpack(storage.read(slots)).observation).amax(-1).mean(-1).cpu()
+    values = agent(storage.at(slots).observation).amax(-1).mean(-1).cpu()
     metrics = {"epsilon": float(agent.exploration.epsilon(agent.clock.episodes).mean())}
     for variant in dict.fromkeys(run.variant for run in data.runs):
         own = torch.tensor([run.variant == variant for run in data.runs])
