@@ -176,10 +176,6 @@ class PackedStorage(RunStorage):
     def _replace(self, ids: Tensor, slots: Tensor, transitions: Transitions) -> None:
         self.rows[ids, slots] = self._pack(transitions).to(self.rows.device)
 
-    def read(self, slots: Tensor) -> Tensor:
-        """The packed rows in each run's `slots`, shaped `[runs, batch, width]`."""
-        return self.rows[self.ids.unsqueeze(1), slots]
-
     def gather(self, ids: Tensor, slots: Tensor) -> tuple[Tensor, ...]:
         # Tensors without axes would index a view, which later writes would change.
         return (self.rows[ids, slots] if slots.ndim else self.rows[ids, slots].clone(),)
