@@ -2,20 +2,22 @@
 
 import argparse
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from lit_ertransfer.checks import given_folder, given_path, require
 from lit_ertransfer.cli.arguments import CommandParser, count
-from lit_ertransfer.config.trainer import try_trainer
+from lit_ertransfer.config.trainer import PLACEMENT, allowed_gpus, try_trainer
+from lit_ertransfer.errors import UserError
 from lit_ertransfer.hashing import digest
 from lit_ertransfer.runs.run import seed_list
 from lit_ertransfer.study import cost, slurm, slurm_settings
 from lit_ertransfer.study.arms import Arm, arms_of, kinds_of
 from lit_ertransfer.study.description import Study, read_study
-from lit_ertransfer.study.jobs import Executor
+from lit_ertransfer.study.jobs import Executor, Job
 from lit_ertransfer.study.local import processes_that_fit, run_locally
 from lit_ertransfer.study.overview import describe, memory_text
+from lit_ertransfer.study.placement import device_notices, most_at_once, placed
 from lit_ertransfer.study.plan import Plan, make_plan
 from lit_ertransfer.study.run import run_study
 from lit_ertransfer.study.summary import summarise_study
@@ -36,11 +38,11 @@ def main(arguments: Sequence[str]) -> int:
 
     executor: Executor
     at_once = given.jobs or (processes_that_fit(plan.jobs) if local else len(plan.jobs))
-    at_once = max(1, min(at_once, len(plan.jobs)))
+    at_once = max(1, min(at_once, most_at_once(plan.jobs) if local else len(plan.jobs)))
     if local:
         needed = cost.peak_memory([cost.memory(job) for job in plan.jobs], at_once) - IMPORTS
         check_memory(needed, "One batch" if at_once == 1 else f"With --jobs {at_once}, the study")
-        executor = partial(run_locally, processes=at_once)
+        executor = partial(_run_here, processes=at_once)
     else:
         executor = partial(slurm.run_on_slurm, out=out, settings=study.slurm, processes=at_once)
     for notice in _notices(study, plan, repeats, local):
@@ -62,6 +64,12 @@ def main(arguments: Sequence[str]) -> int:
         for name, cause in failures.items():
             print(f"Error: batch {name} failed: {cause}", file=sys.stderr)
     return 1 if failures else 0
+
+
+def _run_here(
+    jobs: Sequence[Job], on_wait: Callable[[set[str]], None], processes: int
+) -> dict[str, str]:
+    return run_locally(placed(jobs), on_wait, processes=processes)
 
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
@@ -86,9 +94,14 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
 def _try_trainers(arms: Sequence[Arm], local: bool) -> None:
     distinct = [(arm.execution.trainer, arm.example.target.learner.class_path) for arm in arms]
     for options, class_path in {repr(pair): pair for pair in distinct}.values():
-        # A login node need not have the devices of the nodes that train.
-        here = {k: v for k, v in options.items() if local or k not in ("accelerator", "devices")}
-        try_trainer(here, class_path)
+        if local:  # a login node need not have the devices of the nodes that train
+            allowed_gpus(options)
+        elif options.get("devices", 1) != 1:
+            raise UserError(
+                "Slurm gives each batch its GPU. Remove trainer.devices, and set "
+                "slurm.gpus_per_node to 1."
+            )
+        try_trainer({k: v for k, v in options.items() if k not in PLACEMENT}, class_path)
 
 
 def _notices(study: Study, plan: Plan, repeats: int, local: bool) -> Iterator[str]:
@@ -100,7 +113,12 @@ def _notices(study: Study, plan: Plan, repeats: int, local: bool) -> Iterator[st
             f"A batch needs {memory_text(largest)}, which is over batch_gigabytes. "
             "It has one run, or was begun earlier, and so cannot be split."
         )
+    if local:
+        yield from device_notices(plan.jobs)
     if local and study.slurm:
         yield "The `slurm` block is unused without --executor slurm."
     if not local and slurm_settings.unused_gpus(study.slurm, plan.jobs):
-        yield "The `slurm` block asks for GPUs. Set trainer.accelerator to gpu, or they stay idle."
+        yield (
+            "The `slurm` block asks for GPUs, which batches that train on the CPU leave idle. "
+            "Ask for none, or set trainer.accelerator to gpu."
+        )

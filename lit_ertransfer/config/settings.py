@@ -162,8 +162,8 @@ class TrainerSettings:
     """The options of Lightning's Trainer that a fit honours. It refuses the others.
 
     Args:
-        accelerator: cpu, gpu, cuda or auto. Small networks are no faster on a GPU.
-        devices: 1, or a list with one device's index.
+        accelerator: cpu, gpu or cuda; auto takes a GPU for images and other large jobs.
+        devices: A count of GPUs or a list of their indices. A fit uses one; auto gives a study all.
         precision: 32, 64, or bf16-mixed, which computes the hidden layers in bfloat16.
         deterministic: Allow only PyTorch's deterministic algorithms, or `warn` of the others.
         enable_checkpointing: Save the checkpoints from which a fit goes on.
@@ -178,8 +178,8 @@ class TrainerSettings:
         profiler: Profile the target's runs: simple or advanced.
     """
 
-    accelerator: Literal["cpu", "gpu", "cuda", "auto"] = "cpu"
-    devices: int | list[int] = 1
+    accelerator: Literal["cpu", "gpu", "cuda", "auto"] = "auto"
+    devices: int | list[int] | Literal["auto"] = "auto"
     precision: int | str = 32
     deterministic: bool | Literal["warn"] = False
     enable_checkpointing: bool = True

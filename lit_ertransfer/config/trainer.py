@@ -1,6 +1,7 @@
 """The `trainer:` block: which of Lightning's options we honour."""
 
 import inspect
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import fields
 from typing import Any
@@ -14,7 +15,7 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from lit_ertransfer.checks import require
 from lit_ertransfer.config.settings import TrainerSettings
 from lit_ertransfer.config.values import guessed, is_null
-from lit_ertransfer.data.trainer_options import DTYPES, refuse_unsupported
+from lit_ertransfer.data.trainer_options import DTYPES, ONE_DEVICE, refuse_unsupported
 from lit_ertransfer.errors import UserError, unknown_name
 from lit_ertransfer.usercode import blamed
 
@@ -22,6 +23,8 @@ HONOURED = tuple(field.name for field in fields(TrainerSettings))
 LIGHTNING_DEFAULTS = {
     name: parameter.default for name, parameter in inspect.signature(Trainer).parameters.items()
 }
+# These say where runs train, and are no part of what they are.
+PLACEMENT = ("accelerator", "devices")
 _REMEDIES = {
     "accumulate_grad_batches": "Raise data.batch_size instead.",
     "default_root_dir": "Set `out` instead.",
@@ -44,32 +47,66 @@ def honoured(given: dict[str, Any]) -> dict[str, Any]:
         if name not in HONOURED and guessed(f"trainer.{name}", value) != LIGHTNING_DEFAULTS[name]:
             remedy = _REMEDIES.get(name, "Remove it; `fit --help` lists the options that can.")
             raise UserError(f"trainer.{name} cannot be honoured. {remedy}")
-    if options.get("devices") == "auto":
-        options["devices"] = 1
     return {name: value for name, value in options.items() if name in HONOURED}
 
 
 def check_trainer(options: dict[str, Any]) -> None:
-    devices = options.get("devices", 1)
-    if (len(devices) if isinstance(devices, list) else devices) != 1:
-        raise UserError("One fit uses one device. Set trainer.devices to 1, or run a study.")
+    devices = options.get("devices", "auto")
+    if isinstance(devices, list):
+        if not devices or min(devices) < 0 or len(set(devices)) < len(devices):
+            raise UserError(f"trainer.devices is {devices}. List each GPU once, counting from 0.")
+    elif devices != "auto":
+        require("trainer.devices", devices, at_least=1)
+    if options.get("accelerator") == "cpu" and devices not in ("auto", 1):
+        raise UserError(
+            "trainer.devices chooses GPUs, but trainer.accelerator is cpu. Remove it: `threads` "
+            "gives a fit more cores, and `study --jobs` runs several batches at once."
+        )
     for name in ("max_steps", "max_epochs"):
         if options.get(name, -1) != -1:
             require(f"trainer.{name}", options[name], at_least=1)
     require("trainer.log_every_n_steps", options.get("log_every_n_steps", 1), at_least=1)
 
 
-def try_trainer(options: dict[str, Any], class_path: str) -> None:
-    """Refuse now what Lightning would refuse on this machine after the sources had trained."""
-    if not options:
-        return
-    if options.get("accelerator") in ("gpu", "cuda") and not torch.cuda.is_available():
+def insists_on_gpu(options: Mapping[str, Any]) -> bool:
+    return options.get("accelerator") in ("gpu", "cuda")
+
+
+def gpu_count() -> int:
+    """CUDA devices only: Apple's mps has no float64, which the clocks and schedules need."""
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def allowed_gpus(options: Mapping[str, Any]) -> list[int]:
+    """The GPUs that the trainer block lets us use. Refuses to do without one that it asks for."""
+    if options.get("accelerator") == "cpu":
+        return []
+    found, devices = gpu_count(), options.get("devices", "auto")
+    if insists_on_gpu(options) and not found:
         raise UserError(
             f"trainer.accelerator is {options['accelerator']}, but PyTorch finds no CUDA device. "
             "Use cpu, or a machine with a GPU and a CUDA build of PyTorch."
         )
+    if devices in ("auto", 1):
+        return list(range(found if devices == "auto" else min(found, 1)))
+    if (last := max(devices) if isinstance(devices, list) else devices - 1) >= found:
+        raise UserError(
+            f"trainer.devices asks for GPU {last}, counting from 0, but PyTorch finds "
+            f"{found or 'none'}. Correct or remove it."
+        )
+    return devices if isinstance(devices, list) else list(range(devices))
+
+
+def try_trainer(options: dict[str, Any], class_path: str) -> None:
+    """Refuse now what Lightning would refuse on this machine after the sources had trained."""
+    if not options:
+        return
+    devices = options.get("devices", "auto")
+    if devices != "auto" and (len(devices) if isinstance(devices, list) else devices) > 1:
+        raise UserError(f"trainer.devices is {devices}. {ONE_DEVICE}")
+    allowed_gpus(options)
     with blamed("The trainer block cannot be used"):
-        chosen = {"accelerator": "cpu", "devices": 1, "logger": False, **instantiate(options)}
+        chosen = {"logger": False, **instantiate(options), "accelerator": "cpu", "devices": 1}
         given = chosen.get("callbacks") or []
         for callback in given if isinstance(given, list) else [given]:
             if isinstance(callback, ProgressBar) or _is_ours(callback):

@@ -45,14 +45,15 @@ def expected_steps(task: Task, budget: Duration) -> int:
     return budget.count * (max(1, task.time_limit // 2) if budget.unit == "episodes" else 1)
 
 
-def will_compile(choice: bool | str, steps: int) -> bool:
+def will_compile(choice: bool | str, steps: int, device_type: str = "cpu") -> bool:
     """`auto` follows from the settings alone, so that the same command rounds the same way."""
     if choice == "auto":
-        return steps >= STEPS_THAT_REPAY_COMPILING and compiler_present()
+        return steps >= STEPS_THAT_REPAY_COMPILING and compiler_present(device_type)
     if not isinstance(choice, bool):
         raise UserError(f"compile is {choice!r}. Give True, False or 'auto'.")
-    if choice and not compiler_present():
-        raise UserError("compile is true, but there is no C++ compiler. Install one or use auto.")
+    if choice and not compiler_present(device_type):
+        needed = "C++ compiler" if device_type == "cpu" else "working Triton for this GPU"
+        raise UserError(f"compile is true, but there is no {needed}. Install one or use auto.")
     return choice
 
 
@@ -109,7 +110,8 @@ class TransitionDataModule(LightningDataModule):
         require_count("threads", threads)
         self.buffer_size, self.batch_size, self.threads = buffer_size, batch_size, threads
         self._threads_before = torch.get_num_threads()
-        self.compiles = will_compile(compile, expected_steps(self.task, self.budget))
+        self._compile, self._steps = compile, expected_steps(self.task, self.budget)
+        self.compiles = will_compile(compile, self._steps)
 
     @property
     def trainer(self) -> Trainer | None:
@@ -129,6 +131,7 @@ class TransitionDataModule(LightningDataModule):
         self._threads_before = torch.get_num_threads()
         torch.set_num_threads(self.threads)
         self.dtype, self.device = DTYPES[trainer.precision], trainer.strategy.root_device
+        self.compiles = will_compile(self._compile, self._steps, self.device.type)
 
         agent = cast(Agent, trainer.lightning_module)
         self.precision = trainer.precision

@@ -11,6 +11,9 @@ DTYPES = {"32-true": torch.float32, "64-true": torch.float64, "bf16-mixed": torc
 # Where the hidden layers compute in another type than their weights have.
 COMPUTE_DTYPES = {"bf16-mixed": torch.bfloat16}
 
+ONE_DEVICE = (
+    "One fit uses one device. Give it one, or use `study`, which spreads its batches over several."
+)
 _SHORTEN = "Lower the budget or set max_steps."
 _LENGTHEN = "Raise the budget, or the patience of EarlyStopping."
 
@@ -26,8 +29,8 @@ def refuse_unsupported(trainer: Any) -> None:
             "Use 32, 64 or bf16-mixed.",
         ),
         "accelerator mps": (trainer.strategy.root_device.type == "mps", "Use cpu."),
-        "devices": (trainer.num_devices > 1, "One fit uses one device, so set it to 1."),
-        "num_nodes": (trainer.num_nodes > 1, "One fit uses one device, so set it to 1."),
+        "devices": (trainer.num_devices > 1, ONE_DEVICE),
+        "num_nodes": (trainer.num_nodes > 1, ONE_DEVICE),
         "overfit_batches": (trainer.overfit_batches, "Every minibatch is drawn anew. Remove it."),
         "limit_train_batches": (not (whole_epochs or trainer.fast_dev_run), _SHORTEN),
         "min_steps": (trainer.min_steps, _LENGTHEN),

@@ -21,13 +21,18 @@ Step = Callable[..., tuple[Tensor, ...]]
 
 # Tracing at fixed sizes lets experiments with any number of runs share Inductor's cache.
 _TRACED_RUNS, _TRACED_SHARED_ROWS = 61, 67
-_INDUCTOR_OPTIONS = {"size_asserts": False, "compile_threads": 1}
+# Without `deterministic`, timings would choose among GPU kernels that round differently.
+_INDUCTOR_OPTIONS = {"size_asserts": False, "compile_threads": 1, "deterministic": True}
 
 
-def compiler_present() -> bool:
-    """Whether the C++ compiler that Inductor would call is installed."""
+def compiler_present(device_type: str = "cpu") -> bool:
+    """Whether what Inductor would call is installed: a C++ compiler, or Triton for a GPU."""
     from torch._inductor import config
+    from torch.utils._triton import has_triton
 
+    if device_type != "cpu":
+        # Triton builds its launcher with a C compiler.
+        return has_triton() and any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang")))
     return shutil.which(os.environ.get("CXX", config.cpp.cxx[-1])) is not None
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from lit_ertransfer.config.experiment import Execution
+from lit_ertransfer.config.trainer import PLACEMENT
 from lit_ertransfer.config.trials import Trial
 from lit_ertransfer.errors import UserError
 from lit_ertransfer.hashing import digest
@@ -80,11 +81,12 @@ def arms_of(study: Study) -> tuple[list[Arm], int]:
 
 
 def kinds_of(arms: Iterable[Arm]) -> list[str]:
-    """What the study is, whatever its seeds and budgets."""
-    return sorted({digest([arm.key, execution_key(arm.execution)]) for arm in arms})
+    """What the study is, whatever its seeds, budgets and devices."""
+    return sorted({digest([arm.key, execution_key(arm.execution, *PLACEMENT)]) for arm in arms})
 
 
-def execution_key(execution: Execution) -> str:
+def execution_key(execution: Execution, *ignored: str) -> str:
     """Runs with one key can share a Trainer."""
-    options = {k: v for k, v in execution.trainer.items() if k != "enable_progress_bar"}
+    ignored = ("enable_progress_bar", *ignored)
+    options = {k: v for k, v in execution.trainer.items() if k not in ignored}
     return digest([execution.identity(), options])

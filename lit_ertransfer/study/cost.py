@@ -6,7 +6,8 @@ from lit_ertransfer.agents.dqv import DQV
 from lit_ertransfer.data.module import expected_steps, will_compile
 from lit_ertransfer.runs.duration import Duration
 from lit_ertransfer.study.jobs import Job, SourceJob
-from lit_ertransfer.training.memory import IMPORTS, bytes_per_run, bytes_to_collect, layers_of
+from lit_ertransfer.training.devices import multiply_adds_per_step
+from lit_ertransfer.training.memory import IMPORTS, bytes_per_run, bytes_to_collect
 
 # One core of the machine in docs/performance.md, by whether the step is compiled.
 _SECONDS_TO_START = {True: 20, False: 2}
@@ -21,10 +22,8 @@ def seconds(job: Job) -> float:
     compiled = will_compile(job.execution.compile, steps)
     if isinstance(job, SourceJob):  # most stop long before their budget
         steps = min(steps, expected_steps(learner.task, Duration.parse(learner.task.budget)) // 2)
-    weights = sum(layer.fan_in * layer.outputs * layer.positions for layer in layers_of(learner))
-    weights *= 2 if isinstance(agent, DQV) else 1
-    updates = agent.settings["updates_per_step"] / agent.settings["steps_per_update"]
-    learning = updates * weights * learner.batch_size * _SECONDS_PER_WEIGHT_AND_SAMPLE[compiled]
+    networks = 2 if isinstance(agent, DQV) else 1
+    learning = networks * multiply_adds_per_step(learner) * _SECONDS_PER_WEIGHT_AND_SAMPLE[compiled]
     return _SECONDS_TO_START[compiled] + steps * (_SECONDS_PER_STEP[compiled] + job.runs * learning)
 
 

@@ -38,6 +38,8 @@ class Job:
     execution: Execution
     # The names of the jobs that must end first.
     needs: frozenset[str] = frozenset()
+    # The GPUs of this machine that may take the job, once it is placed. The CPU needs none.
+    gpus: tuple[int, ...] = ()
     # This covers the code of a user's agent, which may be edited while the job waits.
     planned_learner: str = field(init=False)
 

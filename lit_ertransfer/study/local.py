@@ -34,9 +34,7 @@ def run_locally(
         while len(ended) < len(jobs):
             workers = [worker for worker in workers if worker.job or worker.process.is_alive()]
             for job in [job for job in waiting if job.needs <= ended]:
-                if len(workers) < processes and all(worker.job for worker in workers):
-                    workers.append(_Worker())
-                if idle := next((worker for worker in workers if not worker.job), None):
+                if idle := _idle_worker_for(job, workers, processes):
                     idle.start(job)
                     waiting = [other for other in waiting if other is not job]
             ready = wait([worker.connection for worker in workers], timeout=0.5)
@@ -55,12 +53,32 @@ def run_locally(
     return failures
 
 
+def _idle_worker_for(job: Job, workers: list["_Worker"], processes: int) -> "_Worker | None":
+    """Starts one if need be, and adds it to `workers`. No two of them share a GPU."""
+    busy = [worker.gpu for worker in workers if worker.job]
+    free: Sequence[int | None] = (
+        [gpu for gpu in job.gpus if gpu not in busy] if job.gpus else [None]
+    )
+    if len(busy) >= processes or not free:
+        return None
+    idle = [worker for worker in workers if not worker.job]
+    if suited := next((worker for worker in idle if worker.gpu in free), None):
+        return suited
+    if len(workers) >= processes:  # one that is bound to another device makes way
+        idle[0].process.terminate()
+        idle[0].process.join()
+        workers.remove(idle[0])
+    workers.append(_Worker(free[0]))
+    return workers[-1]
+
+
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, gpu: int | None) -> None:
         context = get_context("spawn")
+        self.gpu = gpu
         self.job: Job | None = None
         self.connection, theirs = context.Pipe()
-        self.process = context.Process(target=serve, args=(theirs,))
+        self.process = context.Process(target=serve, args=(theirs, gpu))
         self.process.start()
         theirs.close()
 

@@ -8,6 +8,7 @@ from lit_ertransfer.checks import require
 from lit_ertransfer.errors import UserError, unknown_name
 from lit_ertransfer.study import cost
 from lit_ertransfer.study.jobs import Job
+from lit_ertransfer.training.devices import wants_gpu
 
 # These are sbatch's options, under submitit's names.
 _OPTIONS = (
@@ -55,8 +56,8 @@ def _check_option(name: str, value: Any) -> None:
 
 def unused_gpus(settings: Mapping[str, Any], jobs: Sequence[Job]) -> bool:
     asked = settings.get("gpus_per_node") or "gpu" in str(settings.get("gres"))
-    return bool(asked) and any(
-        job.execution.trainer.get("accelerator", "cpu") == "cpu" for job in jobs
+    return bool(asked) and not all(
+        wants_gpu(job.execution.trainer, job.learner, job.runs) for job in jobs
     )
 
 

@@ -13,8 +13,9 @@ from lit_ertransfer.errors import Interrupted
 from lit_ertransfer.quiet import quiet_libraries
 
 
-def serve(connection: Connection) -> None:
+def serve(connection: Connection, gpu: int | None) -> None:
     """Run each job that arrives, and answer with the cause of its failure, or None."""
+    _see_only(gpu)
     # Ctrl-C reaches the study's process too, which then stops us.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
@@ -28,6 +29,14 @@ def serve(connection: Connection) -> None:
         sys.exit(stop.exit_status)
     except EOFError:
         pass
+
+
+def _see_only(gpu: int | None) -> None:
+    """Before CUDA starts, so that no library can take memory on another worker's GPU."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    # `gpu` counts among those that the study's process sees.
+    name = "" if gpu is None else visible.split(",")[gpu].strip() if visible else str(gpu)
+    os.environ["CUDA_VISIBLE_DEVICES"] = name
 
 
 def _print_to(path: Path) -> None:

@@ -18,10 +18,12 @@ from lit_ertransfer.runs.duration import Duration
 from lit_ertransfer.runs.run import Run
 from lit_ertransfer.storage.checkpoints import ArchiveCheckpointIO
 from lit_ertransfer.training.checkpointing import KeepProgress
+from lit_ertransfer.training.devices import announce, place, working_on
+from lit_ertransfer.training.memory import bytes_per_run
 from lit_ertransfer.training.resuming import Terms
 
 # The trainer options that sources share with their target. The others concern only the target.
-SHARED_OPTIONS = ("accelerator", "devices", "deterministic", "enable_checkpointing")
+SHARED_OPTIONS = ("deterministic", "enable_checkpointing")
 
 
 def fit_batch(
@@ -39,6 +41,8 @@ def fit_batch(
     """Train the runs, going on from `resume_from`, or else from `checkpoint` if that exists."""
     resume_from = resume_from or (checkpoint if checkpoint.exists() else None)
     terms = Terms(identity, budget, {name: execution.trainer.get(name) for name in options})
+    placement = place(execution.trainer, learner, len(runs), len(runs) * bytes_per_run(learner))
+    announce(placement)
     agent = learner.agent()
     data = TransitionDataModule(
         runs,
@@ -56,12 +60,11 @@ def fit_batch(
         if isinstance(callback, EarlyStopping) and callback.monitor == "loss":
             callback.strict = False  # there is no loss during the warm-up
     arguments: dict[str, Any] = {
-        # Networks this small are no faster on a GPU.
-        "accelerator": "cpu",
-        "devices": 1,
         "logger": False,
         "enable_model_summary": False,
         **options,
+        "accelerator": placement.device.type,
+        "devices": list(placement.gpus[:1]) or 1,
         "precision": learner.precision,
         "callbacks": [*callbacks, *given, keeper],
         # With a Checkpoint among the callbacks, this adds none of Lightning's own.
@@ -72,7 +75,8 @@ def fit_batch(
         "plugins": [ArchiveCheckpointIO(terms.check), LightningEnvironment()],
     }
     try:
-        Trainer(**arguments).fit(agent, datamodule=data, ckpt_path=resume_from)
+        with working_on(placement.device):
+            Trainer(**arguments).fit(agent, datamodule=data, ckpt_path=resume_from)
     except MisconfigurationException as error:
         raise UserError(f"Lightning refuses the trainer block. Correct it: {error}") from error
     except Exception as error:

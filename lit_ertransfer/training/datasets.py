@@ -23,7 +23,7 @@ IMAGE_STEPS, IMAGE_ENVS = 256, 8
 
 
 @torch.no_grad()
-def fill(learner: Learner, sources: Mapping[Path, Run], size: int) -> None:
+def fill(learner: Learner, sources: Mapping[Path, Run], size: int, device: torch.device) -> None:
     """Give each source that lacks one a dataset of `size` fresh, greedy transitions."""
     is_image = learner.task.spaces.is_image
     at_once = 1 if is_image else max(1, _TRANSITIONS_AT_ONCE // size)
@@ -38,7 +38,7 @@ def fill(learner: Learner, sources: Mapping[Path, Run], size: int) -> None:
                 continue
             runs, stored = [sources[folder] for folder in folders], list(map(Source, folders))
             steps = min(IMAGE_STEPS if is_image else size, -(-size // copies))
-            collector = _greedy_collector(learner, runs, stored, copies, steps)
+            collector = _greedy_collector(learner, runs, stored, copies, steps, device)
             datasets = (
                 [_in_order(collector, size)] if is_image else _shuffled(collector, runs, size)
             )
@@ -49,17 +49,23 @@ def fill(learner: Learner, sources: Mapping[Path, Run], size: int) -> None:
 
 
 def _greedy_collector(
-    learner: Learner, runs: Sequence[Run], sources: Sequence[Source], copies: int, steps: int
+    learner: Learner,
+    runs: Sequence[Run],
+    sources: Sequence[Source],
+    copies: int,
+    steps: int,
+    device: torch.device,
 ) -> RunCollector:
     agent, dtype = learner.agent(), DTYPES[learner.precision]
     agent.bind(runs, learner.task.spaces, dtype, COMPUTE_DTYPES.get(learner.precision))
     weights = [source.weights() for source in sources]
     for name, tensor in agent.q.state_dict().items():
         tensor.copy_(torch.stack([of_run[f"q.{name}"] for of_run in weights]))
+    agent.q.to(device)
     greedy = TensorDictModule(
         lambda observation: agent.q(observation).argmax(-1), ["observation"], ["action"]
     )
-    return RunCollector(make_env(runs, "dataset", copies, dtype), greedy, steps)
+    return RunCollector(make_env(runs, "dataset", copies, dtype, device), greedy, steps)
 
 
 def _shuffled(collector: RunCollector, runs: Sequence[Run], size: int) -> list[list[Transitions]]:

@@ -17,6 +17,7 @@ from lit_ertransfer.report.build import write_fit_report
 from lit_ertransfer.runs.duration import Duration
 from lit_ertransfer.storage.records import write_record
 from lit_ertransfer.training.checkpointing import CHECKPOINT
+from lit_ertransfer.training.devices import place
 from lit_ertransfer.training.folders import earlier_record, exclusive
 from lit_ertransfer.training.memory import bytes_per_run, bytes_to_collect, check_memory
 from lit_ertransfer.training.progress import ShowProgress
@@ -39,8 +40,10 @@ def run_experiment(
     orders = source_orders(trials)
     terms = Terms(experiment.identity(), experiment.target.budget, execution.trainer)
     # What can be refused without the lock leaves no folder behind.
-    check_memory(len(trials) * bytes_per_run(experiment.target.learner), f"{len(trials):,} runs")
-    _check_source_memory(orders)
+    needed = len(trials) * bytes_per_run(experiment.target.learner)
+    check_memory(needed, f"{len(trials):,} runs")
+    place(execution.trainer, experiment.target.learner, len(trials), needed)
+    _check_source_memory(orders, execution.trainer)
     if resume_from is not None:
         terms.steps_in(resume_from)
     earlier_record(out, "experiment")
@@ -83,13 +86,15 @@ def run_experiment(
     return curves, comparisons
 
 
-def _check_source_memory(orders: Sequence[SourceOrder]) -> None:
+def _check_source_memory(orders: Sequence[SourceOrder], options: dict[str, Any]) -> None:
     """Only for what the cache lacks: a larger machine may have made the rest."""
     if missing := [order for order in orders if not order.is_filled()]:
         learner, size = missing[0].recipe.learner, max(missing[0].sizes)
         untrained = sum(not order.is_trained() for order in missing)
-        check_memory(untrained * bytes_per_run(learner), "The sources")
-        check_memory(bytes_to_collect(learner, size), f"source.transitions of {size:,}")
+        training, playing = untrained * bytes_per_run(learner), bytes_to_collect(learner, size)
+        check_memory(training, "The sources")
+        check_memory(playing, f"source.transitions of {size:,}")
+        place(options, learner, untrained, max(training, playing))
 
 
 def _progress(experiment: Experiment, phase: str) -> list[ShowProgress]:

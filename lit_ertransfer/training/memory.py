@@ -12,6 +12,7 @@ from lit_ertransfer.replay.buffer import bytes_per_transition
 from lit_ertransfer.training.datasets import IMAGE_ENVS, IMAGE_STEPS
 
 IMPORTS = 700 * 2**20
+SHRINK = "Use fewer seeds, fewer transitions, smaller buffers or a smaller network."
 # Weights, target, two moments, gradient, and the copy of each that a stretch works on.
 _COPIES_OF_WEIGHTS = 10
 _COPIES_OF_ACTIVATIONS = 4
@@ -47,8 +48,7 @@ def check_memory(needed: int, what: str) -> None:
     if IMPORTS + needed > installed:
         raise UserError(
             f"{what} would need about {gigabytes(IMPORTS + needed)} of memory, and this machine "
-            f"has {gigabytes(installed)}. "
-            "Use fewer seeds, fewer transitions, smaller buffers or a smaller network."
+            f"has {gigabytes(installed)}. {SHRINK}"
         )
 
 

@@ -13,6 +13,7 @@ import torch
 from lightning import Callback, LightningModule, Trainer
 
 from lit_ertransfer.data.module import data_of
+from lit_ertransfer.training.devices import device_name
 
 log = logging.getLogger(__name__)
 
@@ -36,10 +37,11 @@ class Provenance(Callback):
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         before, now = self._history[-1], _set_up(trainer)
         if changed := [name for name in now if now[name] != before.get(name)]:
+            described = {"device": f"device (from {before.get('device')} to {now['device']})"}
             log.warning(
                 "Changed since the checkpoint: %s. The curves may differ from those of an "
                 "undisturbed fit.",
-                ", ".join(changed),
+                ", ".join(described.get(name, name) for name in changed),
             )
             self._history.append(now)
 
@@ -54,7 +56,7 @@ def _set_up(trainer: Trainer) -> dict[str, Any]:
     data = data_of(trainer)
     return {
         **_software(),
-        "device": str(data.device),
+        "device": device_name(data.device),
         "threads": torch.get_num_threads(),
         "compiled": data.compiles,
     }

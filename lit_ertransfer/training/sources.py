@@ -18,7 +18,9 @@ from lit_ertransfer.storage.formats import damaged
 from lit_ertransfer.storage.sources import MANIFEST, WEIGHTS, Source, dataset_path, seed_folder
 from lit_ertransfer.training.batch import SHARED_OPTIONS, fit_batch
 from lit_ertransfer.training.datasets import fill
+from lit_ertransfer.training.devices import place, working_on
 from lit_ertransfer.training.folders import exclusive
+from lit_ertransfer.training.memory import bytes_to_collect
 from lit_ertransfer.training.provenance import Provenance
 from lit_ertransfer.training.screening import ScreenSources
 
@@ -111,7 +113,11 @@ def make_sources(
         _remove_spent_checkpoints(checkpoint.parent)
         for size in sorted({size for order in orders for size in order.missing_sizes()}):
             wanting = [order for order in orders if size in order.sizes]
-            fill(wanting[0].recipe.learner, {order.folder: order.run for order in wanting}, size)
+            learner = wanting[0].recipe.learner
+            needed = bytes_to_collect(learner, size)
+            device = place(execution.trainer, learner, len(wanting), needed).device
+            with working_on(device):
+                fill(learner, {order.folder: order.run for order in wanting}, size, device)
     return len(untrained)
 
 

@@ -36,8 +36,7 @@ def test_every_option_that_is_not_honoured_is_refused(read):
 
 def test_a_block_of_lightnings_defaults_is_accepted(read):
     experiment = read(*(f"--trainer.{name}={value}" for name, value in LIGHTNINGS.items()))
-    # Lightning's default accelerator is not ours, so it is a request.
-    assert experiment.execution.trainer == {"accelerator": "auto"}
+    assert experiment.execution.trainer == {}
 
 
 @pytest.mark.parametrize(
@@ -46,8 +45,12 @@ def test_a_block_of_lightnings_defaults_is_accepted(read):
         ("gradient_clip_val 1", "Set model.clip_value"),
         ("accelerator tpu", "cpu"),
         ("devices 2", "One fit uses one device"),
-        ("devices [0]", "devices"),
-        ("precision 16-mixed", "Use 32 or 64"),
+        ("devices [0,1]", "`study`, which spreads"),
+        ("devices [99]", "asks for GPU 99"),
+        ("devices [1,1]", "each GPU once"),
+        ("devices -1", "at least 1"),
+        ("devices [0] --trainer.accelerator cpu", "trainer.accelerator is cpu"),
+        ("precision 16-mixed", "Use 32, 64 or bf16-mixed"),
         ("max_steps 0", "at least 1"),
         ("max_epochs -2", "at least 1"),
         ("max_time soon", "DD:HH:MM:SS"),

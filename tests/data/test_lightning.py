@@ -234,7 +234,7 @@ def test_impossible_data_settings_are_refused(settings, message):
 
 @pytest.mark.parametrize("present", [True, False])
 def test_auto_compiles_long_jobs_if_there_is_a_compiler(present, monkeypatch):
-    monkeypatch.setattr(module, "compiler_present", lambda: present)
+    monkeypatch.setattr(module, "compiler_present", lambda device: present)
     assert cartpole("200 episodes", compile="auto").compiles == present
     assert not cartpole("1000 steps", compile="auto").compiles
 

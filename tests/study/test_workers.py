@@ -61,10 +61,10 @@ def test_one_job_stopped_in_every_way_ends_with_the_same_curves(
     assert done == sorted([*expected, "target 0.01 2"])
 
 
-def bare_job(name, function, *arguments, needs=()):
+def bare_job(name, function, *arguments, needs=(), gpus=()):
     """Stands in for a job, and costs its worker no imports."""
     job = partial(function, *arguments)
-    vars(job).update(name=name, needs=set(needs), log=Path(name, "log.txt"))
+    vars(job).update(name=name, needs=set(needs), gpus=gpus, log=Path(name, "log.txt"))
     return job
 
 
