@@ -46,7 +46,8 @@ class Player(nn.Module):
 
     def __init__(self, agent: Agent, data: TransitionDataModule, episodes: int) -> None:
         super().__init__()
-        self.q = deepcopy(agent.q).requires_grad_(False)
+        # By the end of a fit, Lightning has moved the agent to the CPU.
+        self.q = deepcopy(agent.q).requires_grad_(False).to(data.device)
         self.env = make_env(data.runs, "evaluation", episodes, data.dtype, data.device)
         self.register_buffer("returns", torch.zeros_like(self.env.keys, dtype=data.dtype))
         self.register_buffer("playing", torch.ones_like(self.env.keys, dtype=torch.bool))
