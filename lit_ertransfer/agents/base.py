@@ -1,7 +1,6 @@
 """What all agents share. A subclass adds its networks and its temporal-difference errors."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from typing import Any, Literal
 
@@ -12,6 +11,7 @@ from tensordict.nn import TensorDictModule
 from torch import Tensor
 from torchrl.objectives.value import TD0Estimator
 
+from lit_ertransfer.agents.cpu import denormals_flushed, keep_freed_memory
 from lit_ertransfer.agents.exploration import EpsilonGreedy
 from lit_ertransfer.agents.settings import check_settings
 from lit_ertransfer.errors import UserError, unknown_name
@@ -252,6 +252,8 @@ class Agent(LightningModule):
         intervals = [[Duration.parse(every)] for every in self.per_run("target_sync")]
         self.clock.set_alarm("target sync", intervals, self.sync_targets)
         data = self.trainer.datamodule  # type: ignore[attr-defined]
+        if self.spaces.is_image and self.device.type == "cpu":
+            keep_freed_memory()
 
         def learn(learns: Tensor, *packed: Tensor) -> tuple[Tensor]:
             return (self.update(data.minibatch(*packed), learns),)
@@ -262,18 +264,8 @@ class Agent(LightningModule):
         """Learn from each minibatch of a stretch of env steps, as it is played."""
         losses = None
         # The layers cast for themselves. Autocast would reuse its first cast of each weight.
-        with torch.no_grad(), torch.autocast(self.device.type, enabled=False), _denormals_flushed():
+        with torch.no_grad(), torch.autocast(self.device.type, enabled=False), denormals_flushed():
             for minibatch in stretch:
                 (losses,) = self._learn(*minibatch)
         if losses is not None:
             self.log("loss", losses.nanmean(), batch_size=1)
-
-
-@contextmanager
-def _denormals_flushed() -> Iterator[None]:
-    """Moments of dead units decay into denormals, which are many times slower."""
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(False)

@@ -1,17 +1,13 @@
 """Networks that map `[runs, batch, features]` through each run's own weights."""
 
 from collections.abc import Sequence
-from itertools import pairwise
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from lit_ertransfer.networks.product import product
 from lit_ertransfer.runs.random import stream_keys, uniform
 from lit_ertransfer.runs.run import Run
-
-# Batched products are several times slower when their last axis is below a vector's width.
-_NARROW = 8
 
 
 class RunLinear(nn.Module):
@@ -51,25 +47,7 @@ class RunLinear(nn.Module):
         weight: Tensor = self.weight
         if self.compute_dtype:
             features, weight = features.to(self.compute_dtype), weight.to(self.compute_dtype)
-        if self.outputs < _NARROW:
-            product = _NarrowProduct.apply(features, weight.mT)
-        else:
-            product = torch.bmm(features, weight)
-        return product + self.bias.unsqueeze(1)
-
-
-class _NarrowProduct(torch.autograd.Function):
-    """`features @ weight.mT` and its gradients, each computed with the wide axis last."""
-
-    @staticmethod
-    def forward(ctx: Any, features: Tensor, weight: Tensor) -> Tensor:
-        ctx.save_for_backward(features, weight)
-        return torch.bmm(weight, features.mT).mT
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
-        features, weight = ctx.saved_tensors
-        return torch.bmm(gradient, weight), torch.bmm(gradient.mT, features)
+        return product(features, weight) + self.bias.unsqueeze(1)
 
 
 class Network(nn.Module):
@@ -81,11 +59,3 @@ class Network(nn.Module):
 
     def forward(self, observation: Tensor) -> Tensor:
         return self.head(self.torso(observation))
-
-
-def perceptron(runs: Sequence[Run], name: str, sizes: Sequence[int]) -> Network:
-    """A ReLU network with layers of the given sizes, from the input to the output."""
-    torso = nn.Sequential()
-    for depth, (inputs, outputs) in enumerate(pairwise(sizes[:-1])):
-        torso.extend([RunLinear(runs, f"{name}/{depth}", inputs, outputs), nn.ReLU()])
-    return Network(torso, RunLinear(runs, f"{name}/head", *sizes[-2:]))

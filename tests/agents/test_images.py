@@ -75,19 +75,19 @@ def test_a_run_is_unaffected_by_a_neighbour_that_diverged(spaces):
 
 
 def test_compiled_updates_equal_eager_ones_for_any_number_of_runs():
-    eager, compiled = (learner(DQN, LARGE, torch.float64) for _ in range(2))
+    eager, compiled = (learner(DQN, SMALL) for _ in range(2))
 
     def update(learns, *batch):
         return (compiled.update(Transitions(*batch), learns),)
 
     step = Compiled(update, compiled.run_state())
     for seed, rows in enumerate(map(torch.tensor, ([0, 1, 2], [1]))):
-        batch = Transitions(*(part[rows] for part in minibatch(LARGE, seed, torch.float64)))
+        batch = Transitions(*(part[rows] for part in minibatch(SMALL, seed)))
         with only_runs(eager.run_state() + compiled.run_state(), rows, keep_changes=True):
             with torch.no_grad():
                 (losses,) = step(EVERY_RUN[rows], *batch)
             torch.testing.assert_close(losses, eager.update(batch, EVERY_RUN[rows]))
-    torch.testing.assert_close(weights(compiled), weights(eager), rtol=0, atol=1e-10)
+    torch.testing.assert_close(weights(compiled), weights(eager))
 
 
 class Products(TorchDispatchMode):

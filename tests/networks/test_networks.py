@@ -13,16 +13,18 @@ def noise(*shape, seed=0):
     return torch.randn(shape, dtype=torch.float64, generator=torch.Generator().manual_seed(seed))
 
 
-@pytest.mark.parametrize("outputs", [1, 3, 8])
-def test_each_run_has_the_values_and_gradients_of_its_own_linear_layer(outputs):
-    layer = RunLinear(RUNS, "q", 5, outputs).double()
-    features = noise(3, 7, 5).requires_grad_()
+@pytest.mark.parametrize(
+    ("rows", "fan_in", "outputs"), [(7, 5, 1), (7, 5, 3), (7, 5, 8), (1, 600, 8), (2048, 32, 8)]
+)
+def test_each_run_has_the_values_and_gradients_of_its_own_linear_layer(rows, fan_in, outputs):
+    layer = RunLinear(RUNS, "q", fan_in, outputs).double()
+    features = noise(3, rows, fan_in).requires_grad_()
     parts = zip(features, layer.weight, layer.bias, strict=True)
     expected = torch.stack([torch.nn.functional.linear(x, w.T, b) for x, w, b in parts])
 
     def with_gradients(result):
         inputs = (features, layer.weight, layer.bias)
-        return result, *torch.autograd.grad(result, inputs, noise(3, 7, outputs, seed=1))
+        return result, *torch.autograd.grad(result, inputs, noise(3, rows, outputs, seed=1))
 
     torch.testing.assert_close(with_gradients(layer(features)), with_gradients(expected))
 
