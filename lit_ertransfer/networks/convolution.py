@@ -1,7 +1,7 @@
 """Convolutions in which each run has its own filters.
 
 A convolution is a linear layer applied to each patch of an image. Written so, it is one batched
-product for any number of runs. A grouped convolution would fix that number when it is compiled.
+product for any number of runs.
 """
 
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from lit_ertransfer.networks.grouped import convolve
 from lit_ertransfer.networks.layers import RunLinear
 from lit_ertransfer.runs.run import Run
 
@@ -45,12 +46,8 @@ class RunConvolution(RunLinear):
         super().__init__(runs, name, channels * filters.size**2, filters.outputs, compute_dtype)
         self.filters = filters
 
-    def patches(self, images: Tensor) -> Tensor:
-        """`[runs, batch, rows, columns, ...]`, in the order of the weight's inputs."""
-        return _Patches.apply(images.to(self.compute_dtype or images.dtype), self.filters)
-
     def forward(self, features: Tensor) -> Tensor:
-        patches = self.patches(features)
+        patches = _Patches.apply(features.to(self.compute_dtype or features.dtype), self.filters)
         outputs = super().forward(patches.flatten(4).flatten(1, 3))
         return outputs.unflatten(1, patches.shape[1:4])
 
@@ -59,24 +56,18 @@ class RunConvolution(RunLinear):
 
 
 class PixelConvolution(RunConvolution):
-    """The first layer, which takes `[runs, batch, channels, height, width]` from 0 to 255.
+    """Takes `[runs, batch, channels, height, width]` from 0 to 255, and scales them to 1.
 
-    The inputs of `weight` are ordered by channel, row and column, as the pixels are.
+    Its patches would be many times larger than these bytes, so it is a grouped convolution.
+    The inputs of `weight` are ordered by channel, row and column.
     """
 
-    def patches(self, images: Tensor) -> Tensor:
+    def forward(self, features: Tensor) -> Tensor:
         _, size, stride = self.filters
-        scaled = _cast(images, self.compute_dtype or self.weight.dtype) * (1 / 255)
-        return scaled.unfold(3, size, stride).unfold(4, size, stride).movedim(2, 4)
-
-
-@torch.library.custom_op("lit_ertransfer::cast", mutates_args=())
-def _cast(images: Tensor, dtype: torch.dtype) -> Tensor:
-    """Hidden from Inductor, whose loops read bytes ten times slower than ATen's."""
-    return images.to(dtype, memory_format=torch.contiguous_format, copy=True)
-
-
-_cast.register_fake(lambda images, dtype: images.new_empty(images.shape, dtype=dtype))
+        weight = (self.weight / 255).unflatten(1, (-1, size, size)).permute(0, 4, 2, 3, 1)
+        weight = weight.to(self.compute_dtype or weight.dtype).contiguous()
+        outputs, _ = convolve(features, weight, stride)
+        return outputs + self.bias[:, None, None, None]
 
 
 class _Patches(torch.autograd.Function):

@@ -90,6 +90,10 @@ def test_compiled_updates_equal_eager_ones_for_any_number_of_runs():
     torch.testing.assert_close(weights(compiled), weights(eager))
 
 
+OPS = torch.ops.lit_ertransfer
+PRODUCTS = (torch.ops.aten.bmm, OPS.convolve, OPS.convolve_gradient)
+
+
 class Products(TorchDispatchMode):
     """Notes the type of each matrix product."""
 
@@ -98,8 +102,8 @@ class Products(TorchDispatchMode):
         return super().__enter__()
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        if func.overloadpacket is torch.ops.aten.bmm:
-            self.dtypes.append(args[0].dtype)
+        if func.overloadpacket in PRODUCTS:
+            self.dtypes.append(args[1].dtype)
         return func(*args, **(kwargs or {}))
 
 
