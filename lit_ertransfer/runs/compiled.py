@@ -69,6 +69,10 @@ class Compiled:
         shapes = ShapeEnv()
         mode = FakeTensorMode(shape_env=shapes, allow_non_fake_inputs=True)
         rows = self._rows + [_TRACED_RUNS] * len(arguments)
+        if not all(tensor.is_cpu for tensor in self._state):
+            # GPU kernels index with 32 bits if the traced sizes allow it, so those must be no less.
+            most = max(map(len, self._state))
+            rows = [count + most for count in rows]
         inputs = [
             _stand_in(mode, tensor, count)
             for tensor, count in zip([*self._state, *arguments], rows, strict=True)

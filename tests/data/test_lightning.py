@@ -141,7 +141,7 @@ def test_early_stopping_watches_the_score(short_epochs):
 @pytest.mark.parametrize(
     "options",
     [
-        {"precision": "bf16-mixed"},
+        {"precision": "bf16-true"},
         {"precision": "16-true"},
         {"devices": 2},
         {"overfit_batches": 1},
