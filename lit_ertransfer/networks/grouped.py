@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.grad import conv2d_weight
 
 
 @torch.library.custom_op("lit_ertransfer::convolve", mutates_args=())
@@ -35,7 +36,7 @@ def _(images: Tensor, weight: Tensor, stride: int) -> tuple[Tensor, Tensor]:
 def _weight_gradient(gradient: Tensor, pixels: Tensor, weight: Tensor, stride: int) -> Tensor:
     gradient, pixels = gradient.movedim(0, 3).flatten(3).movedim(3, 1), pixels.movedim(3, 1)
     shape = weight.flatten(0, 1).movedim(3, 1).shape
-    result = torch.nn.grad.conv2d_weight(pixels, shape, gradient, stride, groups=len(weight))
+    result = conv2d_weight(pixels, shape, gradient, stride, groups=len(weight))
     return result.movedim(1, 3).contiguous().view_as(weight)
 
 
