@@ -14,6 +14,10 @@ COMMANDS = {
     "fit": "run one transfer experiment",
     "study": "run a grid of experiments, then its report",
     "report": "make tables, figures and a page from stored curves",
+    "inspect": "describe a source or a result, and plot its coverage",
+    "play": "film a stored agent as a GIF",
+    "export": "write transitions as NPZ or Minari, or a Q-network as plain torch layers",
+    "import": "make a source from transitions in NPZ or Minari",
     "init": "copy the shipped configs into ./conf",
 }
 _RESUMABLE = ("fit", "study")

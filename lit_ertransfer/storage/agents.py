@@ -1,14 +1,13 @@
-"""The trained agents of a batch, and loading one of them as a policy."""
+"""The trained agents of a batch, and finding one in a result or among sources."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import torch
-from numpy.typing import ArrayLike
-from torch import nn
+from torch import Tensor
 
 from lit_ertransfer.agents.base import Agent
 from lit_ertransfer.errors import UserError, unknown_name
@@ -18,6 +17,8 @@ from lit_ertransfer.report.curves import RUN_COLUMNS, read_curves
 from lit_ertransfer.runs.run import SCRATCH, Run
 from lit_ertransfer.runs.spaces import Spaces
 from lit_ertransfer.storage.archive import read_archive, write_archive
+from lit_ertransfer.storage.policy import Policy
+from lit_ertransfer.storage.sources import MANIFEST, Source
 
 AGENTS = "agents.safetensors"
 
@@ -42,93 +43,157 @@ def _layout(network: Network) -> list[Any]:
     return [repr(network), *(tensor.shape[1:] for tensor in network.state_dict().values())]
 
 
-class Policy(nn.Module):
-    """Call it with an observation, or a batch of them, for the greedy action."""
+@dataclass(frozen=True)
+class StoredAgent:
+    """One run of a result, or one source.
 
-    def __init__(self, q: Network, spaces: Spaces) -> None:
-        super().__init__()
-        self.q, self.spaces = q, spaces
+    Args:
+        folder: That of its fit, its batch or itself.
+        row: Its place on the run axis of that folder's files.
+        label: Its columns in `curves.csv`. A source has `env`, `agent`, `seed` and `setup`.
+        task: Its `env`, `physics` and `options`, which may name modules: do not trust them.
+        hidden_sizes: None if it may have its own kind of network.
+        weights: Reads its Q-network, with a run axis of length 1.
+    """
 
-    @torch.no_grad()
-    def q_values(self, observation: ArrayLike) -> torch.Tensor:
-        weight = self.q.head.weight
-        dtype = torch.uint8 if self.spaces.is_image else weight.dtype
-        tensor = torch.as_tensor(observation).to(weight.device, dtype)
-        shape = self.spaces.observation_shape
-        if tensor.shape[-len(shape) :] != shape:
-            raise UserError(f"This policy has {self.spaces}; got shape {tuple(tensor.shape)}.")
-        return self.q(tensor.reshape(1, -1, *shape)).reshape(*tensor.shape[: -len(shape)], -1)
+    folder: Path
+    row: int
+    label: Mapping[str, Any]
+    task: Mapping[str, Any]
+    spaces: Spaces
+    hidden_sizes: Sequence[int] | None
+    weights: Callable[[], dict[str, Tensor]]
 
-    def forward(self, observation: ArrayLike) -> Any:
-        actions = self.q_values(observation).argmax(-1)
-        actions += self.spaces.first_action
-        return actions.item() if actions.ndim == 0 else actions.cpu().numpy()
+    def has_diverged(self) -> bool:
+        return not all(tensor.isfinite().all() for tensor in self.weights().values())
+
+    def policy(self, like: Agent | None = None) -> Policy:
+        runs = [Run(self.label["env"], self.label["seed"])]
+        if like is not None:
+            like.bind(runs, self.spaces)
+            q = like.q
+        elif self.hidden_sizes is not None:
+            q = build_network(runs, "q", self.spaces, self.hidden_sizes, self.spaces.actions)
+        else:
+            raise UserError(
+                "This agent may have its own kind of network. Pass `like=YourAgent(...)`."
+            )
+        if self.has_diverged():
+            named = {name: self.label[name] for name in ("variant", "seed") if name in self.label}
+            raise UserError(f"The run with {named} diverged, so it has no policy. Choose another.")
+        try:
+            q.load_state_dict(self.weights(), assign=True)
+        except RuntimeError as error:
+            raise UserError(
+                "The agent given has other layers than the stored one. "
+                "Give it the settings of the fit."
+            ) from error
+        return Policy(q, self.spaces)
 
 
 def load_policy(
     out: Path | str,
-    variant: str = SCRATCH,
-    seed: int = 0,
+    variant: str | None = None,
+    seed: int | None = None,
     *,
     like: Agent | None = None,
     **columns: Any,
 ) -> Policy:
-    """One run's trained Q-network, from the folder of a fit or a study.
+    """One run's trained Q-network, from the folder of a fit, a study or a source.
 
     Args:
-        out: The folder, or its `agents.safetensors`.
-        variant: The run's variant.
-        seed: The run's seed.
-        like: A new agent of your own class, needed only if that has its own kind of network.
+        out: The folder, or an `agents.safetensors`.
+        variant: The run's variant. The default is scratch. A source has none.
+        seed: The run's seed. The default is 0, or that of a single source.
+        like: A new agent of your own class, needed for its own kind of network and for a source.
         columns: In a study, further columns of `curves.csv` that single out the run, such as
             `env`, `agent` or a varied setting.
     """
-    out, wanted = Path(out).expanduser(), {"variant": variant, "seed": seed, **columns}
-    paths = (
-        [out] if out.is_file() else [*out.glob(AGENTS), *sorted(out.glob(f"batches/*/{AGENTS}"))]
-    )
-    named = _named_in_curves(out, wanted) if wanted.keys() - set(RUN_COLUMNS) else [wanted]
-    found = [
-        (content, row)
-        for content in (read_archive(path, "agents") for path in paths)
-        for row, label in enumerate(content["runs"])
-        if any(name.items() <= label.items() for name in named)
-    ]
+    out = Path(out).expanduser()
+    wanted: dict[str, Any] = {} if sources_in(out) else {"variant": SCRATCH}
+    wanted |= {} if (out / MANIFEST).is_file() else {"seed": 0}
+    given = {"variant": variant, "seed": seed, **columns}
+    wanted |= {name: value for name, value in given.items() if value is not None}
+    found = find_agents(out, wanted)
     if len(found) != 1:
         raise UserError(
             f"{out} holds {len(found)} trained runs with {wanted}. "
-            "Name exactly one, by the columns of its curves.csv."
+            "Name exactly one, by its seed and the columns of its curves.csv."
         )
-    content, row = found[0]
-    runs = [Run(content["runs"][row]["env"], seed)]
-    spaces = Spaces.from_record(content["spaces"])
-    if like is not None:
-        like.bind(runs, spaces)
-        q = like.q
-    elif content["hidden_sizes"] is not None:
-        q = build_network(runs, "q", spaces, content["hidden_sizes"], spaces.actions)
+    return found[0].policy(like)
+
+
+def sources_in(path: Path) -> list[Source]:
+    """The source at `path`, or those of its seeds in order."""
+    if (path / MANIFEST).is_file():
+        return [Source(path)]
+    folders = [manifest.parent for manifest in path.glob(f"seed-*/{MANIFEST}")]
+    return [Source(each) for each in sorted(folders, key=lambda f: (len(f.name), f.name))]
+
+
+def find_agents(path: Path, wanted: Mapping[str, Any]) -> list[StoredAgent]:
+    """The agents under `path` that have these values in their labels or in `curves.csv`."""
+    named = [wanted]
+    if sources := sources_in(path):
+        agents = list(map(_of_source, sources))
+        for name in wanted.keys() - agents[0].label.keys():
+            raise UserError(f"{path} holds sources, which have no {name}. Choose one by its seed.")
     else:
-        raise UserError("This agent has its own kind of network. Pass `like=YourAgent(...)`.")
-    weights = {name: all_runs[[row]] for name, all_runs in content["q"].items()}
-    if not all(tensor.isfinite().all() for tensor in weights.values()):
-        raise UserError(f"The run with {wanted} diverged, so it has no policy. Choose another.")
-    try:
-        q.load_state_dict(weights, assign=True)
-    except RuntimeError as error:
-        raise UserError(
-            "`like` has other layers than the stored agent. Give it the settings of the fit."
-        ) from error
-    return Policy(q, spaces)
+        agents = [agent for file in _agent_files(path) for agent in _of_batch(file)]
+        if wanted.keys() - set(RUN_COLUMNS):
+            named = _named_in_curves(path, wanted)
+    columns = sorted({name for each in named for name in each})
+    keys = {tuple(str(each[name]) for name in columns) for each in named}
+    return [agent for agent in agents if tuple(str(agent.label[c]) for c in columns) in keys]
 
 
-def _named_in_curves(out: Path, wanted: Mapping[str, Any]) -> list[dict[Any, Any]]:
+def _agent_files(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    if files := [*path.glob(AGENTS), *sorted(path.glob(f"batches/*/{AGENTS}"))]:
+        return files
+    problem = "holds no trained agent" if path.exists() else "does not exist"
+    raise UserError(f"{path} {problem}. Give the folder of a finished fit, a study or a source.")
+
+
+def _of_batch(file: Path) -> Iterator[StoredAgent]:
+    """Weights are read again when wanted, so that those of a study are never all in memory."""
+    content = read_archive(file, "agents")
+    spaces, hidden_sizes = Spaces.from_record(content["spaces"]), content["hidden_sizes"]
+    for row, (label, task) in enumerate(zip(content["runs"], content["tasks"], strict=True)):
+        weights = partial(_run_weights, file, row)
+        yield StoredAgent(file.parent, row, label, task, spaces, hidden_sizes, weights)
+
+
+def _run_weights(file: Path, row: int) -> dict[str, Tensor]:
+    return {name: all_runs[[row]] for name, all_runs in read_archive(file, "agents")["q"].items()}
+
+
+def _of_source(source: Source) -> StoredAgent:
+    manifest = source.manifest
+    if (agent := manifest["agent"]) is None:
+        raise UserError(f"{source.folder} holds transitions and no agent. Give a trained source.")
+    module, _, name = agent["class_path"].rpartition(".")
+    label = {"env": manifest["env"], "agent": name, "seed": manifest["seed"]}
+    # Weights alone do not show what a user's class does between its layers.
+    hidden_sizes = agent["init_args"]["hidden_sizes"] if module == "lit_ertransfer" else None
+
+    def weights() -> dict[str, Tensor]:
+        named = source.weights().items()
+        return {key.removeprefix("q."): one[None] for key, one in named if key.startswith("q.")}
+
+    task = {key: manifest[key] for key in ("env", "physics", "options")}
+    label["setup"] = manifest["recipe"]
+    return StoredAgent(source.folder, 0, label, task, source.spaces, hidden_sizes, weights)
+
+
+def _named_in_curves(out: Path, wanted: Mapping[str, Any]) -> list[Mapping[Any, Any]]:
     """The labels of the runs that have these values, which only `curves.csv` holds."""
     rows = read_curves([out.parent if out.is_file() else out])
     for name, value in wanted.items():
         if name not in rows:
             raise unknown_name("column", name, rows.columns)
-        column = (
-            rows[name] if isinstance(value, str) else pd.to_numeric(rows[name], errors="coerce")
-        )
-        rows = rows[column == value]
-    return rows[RUN_COLUMNS].drop_duplicates().to_dict("records")
+        numbers = pd.to_numeric(rows[name], errors="coerce")
+        is_that_number = numbers == pd.to_numeric(str(value), errors="coerce")
+        rows = rows[(rows[name].astype(str) == str(value)) | is_that_number]
+    return list(rows[RUN_COLUMNS].drop_duplicates().to_dict("records"))

@@ -1,0 +1,1 @@
+"""Looking at stored sources and results, and moving them to and from other tools."""

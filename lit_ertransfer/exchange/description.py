@@ -1,0 +1,128 @@
+"""A source or a result in words, with surveys of its transitions."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lit_ertransfer.exchange.choice import label_values, name_of
+from lit_ertransfer.exchange.experience import of_dataset, replay_buffers
+from lit_ertransfer.exchange.survey import Survey
+from lit_ertransfer.report.curves import RUN_COLUMNS, read_curves
+from lit_ertransfer.report.runs import grouped
+from lit_ertransfer.report.summary import summarise
+from lit_ertransfer.storage.agents import StoredAgent
+from lit_ertransfer.storage.records import read_record
+from lit_ertransfer.storage.sources import Source
+
+# A row of the plot each.
+MOST_SURVEYS = 8
+_OF_THE_FILE = ("format", "version", "checksum", "weights_checksum", "spaces")
+_OF_A_SEED = ("seed", "solved", "score", "cost", "diverged")
+
+
+@dataclass(frozen=True)
+class Description:
+    text: str
+    surveys: dict[str, Survey]
+
+
+def describe_sources(sources: Sequence[Source]) -> Description:
+    first = sources[0]
+    shared = {k: v for k, v in first.manifest.items() if k not in (*_OF_THE_FILE, *_OF_A_SEED)}
+    sections = [_listed("Manifest", {**shared, "spaces": str(first.spaces)})]
+    if any(source.manifest["recipe"] != first.manifest["recipe"] for source in sources):
+        sections.append(f"That is {first.folder.name}'s. Other seeds were made differently.")
+    if trained := [source.manifest for source in sources if source.manifest["agent"]]:
+        rows = [
+            {name: each[name] for name in _OF_A_SEED if name != "cost"} | each["cost"]
+            for each in trained
+        ]
+        sections.append(_table("Agents (score: the mean return of 100 greedy episodes)", rows))
+    surveys: dict[str, Survey] = {}
+    for source in sources:
+        for dataset in source.datasets() if source.spaces == first.spaces else ():
+            experience = of_dataset(source, dataset)
+            surveys.setdefault(experience.name, Survey(source.spaces)).add(experience)
+    title = "Datasets" + f", pooled over {len(sources)} seeds" * (len(sources) > 1)
+    sections.append(_surveyed(title, surveys) if surveys else "It holds no transitions.")
+    return Description("\n\n".join(sections), dict(list(surveys.items())[:MOST_SURVEYS]))
+
+
+def describe_result(folder: Path, agents: Sequence[StoredAgent]) -> Description:
+    sections = []
+    if (folder / "experiment.json").is_file():
+        record = read_record(folder / "experiment.json", "experiment")
+        sections.append(_listed("Manifest", {"budget": record["budget"], **record["identity"]}))
+    else:
+        values = label_values(agents)
+        batches = len({agent.folder for agent in agents})
+        sections.append(_listed("Manifest", {"runs": len(agents), "batches": batches, **values}))
+
+    # A study writes its curves when it ends, and each batch has its own before that.
+    has_curves = (folder / "curves.csv").is_file()
+    curves = read_curves([folder] if has_curves else sorted({agent.folder for agent in agents}))
+    chosen = pd.MultiIndex.from_frame(pd.DataFrame(agent.label for agent in agents)[RUN_COLUMNS])
+    curves = curves[pd.MultiIndex.from_frame(curves[RUN_COLUMNS]).isin(chosen)]
+    sections.append(_final_scores(curves))
+
+    arms = list(grouped(agents, _arm).values())
+    names_of = {_arm(arm[0]): name_of(arm[0], curves, seed=False) for arm in arms[:MOST_SURVEYS]}
+    if len(set(names_of.values())) < len(names_of):  # the curves do not say what differs
+        names_of = {arm: f"{name} ({at})" for at, (arm, name) in enumerate(names_of.items(), 1)}
+    surveys: dict[str, Survey] = {}
+    for agent, experience in replay_buffers([each for each in agents if _arm(each) in names_of]):
+        surveys.setdefault(names_of[_arm(agent)], Survey(agent.spaces)).add(experience)
+    if not surveys:
+        sections.append("The replay buffers were in checkpoint.ckpt, which is gone.")
+    else:
+        sections.append(_surveyed("Replay buffers at the end, pooled over seeds", surveys, True))
+    if len(arms) > MOST_SURVEYS:
+        sections.append(
+            f"Those are {MOST_SURVEYS} of {len(arms)} kinds of run. "
+            "--variant and --where pick others."
+        )
+    return Description("\n\n".join(sections), surveys)
+
+
+def _final_scores(curves: pd.DataFrame) -> str:
+    """The report's summary, without its remarks on comparisons, which nobody asked for here."""
+    title, *lines = summarise(curves, pd.DataFrame()).splitlines()
+    return "\n".join([title, *(line for line in lines if line.startswith(" "))])
+
+
+def _arm(agent: StoredAgent) -> tuple[Any, ...]:
+    return tuple(agent.label[name] for name in RUN_COLUMNS if name != "seed")
+
+
+def _surveyed(title: str, surveys: Mapping[str, Survey], mixed: bool = False) -> str:
+    lines = [f"{title}:"]
+    for name, survey in surveys.items():
+        shares = {"terminal": survey.terminated, "truncated": survey.truncated}
+        shares |= {"from the source": survey.transferred} if mixed else {}
+        parts = [f"{count / survey.size:.2%} {kind}" for kind, count in shares.items()]
+        lines += [f"  {name}", f"    {survey.size:,} transitions: {', '.join(parts)}"]
+        if returns := survey.returns:
+            lines.append(
+                f"    {len(returns):,} whole episodes: mean return {np.mean(returns):.4g}, "
+                f"from {min(returns):.4g} to {max(returns):.4g}"
+            )
+        else:
+            lines.append("    no whole episode")
+    return "\n".join(lines)
+
+
+def _listed(title: str, values: Mapping[str, Any]) -> str:
+    given = {name: value for name, value in values.items() if value not in (None, {}, [])}
+    width = max(map(len, given))
+    texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in given.items()}
+    return "\n".join([f"{title}:", *(f"  {name:<{width}}  {text}" for name, text in texts.items())])
+
+
+def _table(title: str, rows: Iterable[Mapping[str, Any]]) -> str:
+    lines = pd.DataFrame(rows).to_string(index=False, float_format="{:.4g}".format).splitlines()
+    return "\n".join([f"{title}:", *(f"  {line}" for line in lines)])

@@ -1,0 +1,106 @@
+"""Stored transitions, whether a source's dataset or a run's replay buffer."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+from math import prod
+
+import torch
+from torch import Tensor
+
+from lit_ertransfer.data.module import TransitionDataModule
+from lit_ertransfer.errors import UserError, unknown_name
+from lit_ertransfer.replay.buffer import RunReplayBuffer
+from lit_ertransfer.replay.transitions import Transitions
+from lit_ertransfer.runs.run import Run
+from lit_ertransfer.runs.spaces import Spaces
+from lit_ertransfer.storage.agents import StoredAgent
+from lit_ertransfer.storage.archive import read_archive
+from lit_ertransfer.storage.encoding import PIECE_NUMBERS
+from lit_ertransfer.storage.sources import GREEDY, Dataset, Source
+from lit_ertransfer.training.checkpointing import CHECKPOINT
+
+
+@dataclass(frozen=True)
+class Experience:
+    """
+    Args:
+        read: Gives the transitions in the order played, in pieces. It can be called again.
+        begins_at_resets: Whether each stretch of play is known to begin with an episode.
+    """
+
+    name: str
+    size: int
+    spaces: Spaces
+    read: Callable[[], Iterator[Transitions]]
+    begins_at_resets: bool = False
+
+
+def piece_length(spaces: Spaces) -> int:
+    return max(1, PIECE_NUMBERS // prod(spaces.observation_shape))
+
+
+def of_dataset(source: Source, dataset: Dataset) -> Experience:
+    is_from_minari = source.manifest.get("imported", {}).get("format") == "minari"
+    begins_at_resets = is_from_minari or dataset.kind.startswith((GREEDY, "epsilon"))
+    read = partial(source.read, dataset)
+    return Experience(_name(dataset), dataset.size, source.spaces, read, begins_at_resets)
+
+
+def named_dataset(source: Source, name: str | None) -> Experience:
+    """The largest dataset of this kind or full name, or with no name, of all."""
+    if not (datasets := source.datasets()):
+        raise UserError(
+            f"{source.folder} holds no transitions. Use it for a buffer transfer first."
+        )
+    fitting = [each for each in datasets if name in (None, each.kind, _name(each))]
+    if not fitting:
+        raise unknown_name("dataset", str(name), map(_name, datasets))
+    return of_dataset(source, max(fitting, key=lambda each: each.size))
+
+
+def _name(dataset: Dataset) -> str:
+    return f"{dataset.kind}-{dataset.size}"
+
+
+def replay_buffers(agents: Sequence[StoredAgent]) -> Iterator[tuple[StoredAgent, Experience]]:
+    """Of the runs that still have their checkpoint. One batch is in memory at a time."""
+    for folder, together in groupby(agents, lambda agent: agent.folder):
+        if not (folder / CHECKPOINT).is_file():
+            continue
+        runs = list(together)
+        checkpoint = read_archive(folder / CHECKPOINT, "checkpoint")
+        state, spaces = checkpoint[TransitionDataModule.__name__]["buffer"], runs[0].spaces
+        rows = state["storage"]["rows"]
+        if not rows.shape[1]:
+            continue
+        buffer = RunReplayBuffer([Run("")] * len(rows), spaces, rows.shape[1], 1, rows.dtype)
+        buffer.load_state_dict(state)
+        for agent in runs:
+            size = sum(int(storage.sizes[agent.row]) for storage in buffer.storages)
+            read = partial(_held, buffer, agent.row)
+            yield agent, Experience("buffer", size, spaces, read)
+
+
+def _held(buffer: RunReplayBuffer, row: int) -> Iterator[Transitions]:
+    """Protected transitions came first."""
+    for storage in reversed(buffer.storages):
+        yield from (piece for piece in storage.oldest_first(row) if len(piece.action))
+
+
+def with_begins(pieces: Iterable[Transitions]) -> Iterator[tuple[Transitions, Tensor]]:
+    """Each piece, and which of its rows do not continue the episode of the row before."""
+    last: Transitions | None = None
+    for piece in pieces:
+        begins = torch.ones(len(piece.action), dtype=torch.bool)
+        begins[1:] = _breaks(piece.at(slice(-1)), piece.observation[1:])
+        if last is not None:
+            begins[:1] = _breaks(last, piece.observation[:1])
+        last = piece.at(slice(-1, None))
+        yield piece, begins
+
+
+def _breaks(before: Transitions, observations: Tensor) -> Tensor:
+    jumps = (before.next_observation != observations).flatten(1).any(1)
+    return jumps | (before.terminated | before.truncated)[:, 0]
