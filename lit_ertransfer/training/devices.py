@@ -91,7 +91,7 @@ def working_on(device: torch.device) -> Iterator[None]:
         return
     # A finished Trainer is full of reference cycles, which keep its replay buffer on the GPU.
     gc.collect()
-    # Our layers use no cuDNN, but a user's may.
+    # Some of cuDNN's convolutions add in an order that varies from call to call.
     torch.backends.cudnn.deterministic = True
     try:
         yield

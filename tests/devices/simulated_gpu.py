@@ -100,6 +100,9 @@ def _add_to_torch():
             # A view only changes strides, which the CPU's kernel does for any device.
             view = partial(op._op_dk, torch._C.DispatchKey.CPU)
             _library.impl(op, view if op.is_view else _Kernel(op), "PrivateUse1")
+    # These two would look for a library such as cuDNN.
+    for op in (torch.ops.aten.convolution.default, torch.ops.aten.convolution_backward.default):
+        _library.impl(op, _Kernel(op), "PrivateUse1")
 
 
 class _Accelerator(CPUAccelerator):
