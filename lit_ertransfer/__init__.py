@@ -17,11 +17,21 @@ if TYPE_CHECKING:
     from lit_ertransfer.runs.run import Run as Run
     from lit_ertransfer.storage.agents import load_policy as load_policy
     from lit_ertransfer.training.evaluation import Evaluate as Evaluate
+    from lit_ertransfer.transfer.adaptive import AdaptiveReplay as AdaptiveReplay
+    from lit_ertransfer.transfer.base import Transfer as Transfer
     from lit_ertransfer.transfer.buffer import LoadBuffer as LoadBuffer
     from lit_ertransfer.transfer.head import ResetHead as ResetHead
+    from lit_ertransfer.transfer.plasticity import FreezeTorso as FreezeTorso
+    from lit_ertransfer.transfer.plasticity import ShrinkAndPerturb as ShrinkAndPerturb
+    from lit_ertransfer.transfer.updates import EarlyUpdates as EarlyUpdates
     from lit_ertransfer.transfer.weights import LoadWeights as LoadWeights
 
 _HOMES = {
+    "AdaptiveReplay": "transfer.adaptive",
+    "EarlyUpdates": "transfer.updates",
+    "FreezeTorso": "transfer.plasticity",
+    "ShrinkAndPerturb": "transfer.plasticity",
+    "Transfer": "transfer.base",
     "Agent": "agents.base",
     "DQN": "agents.dqn",
     "DoubleDQN": "agents.double_dqn",

@@ -18,7 +18,7 @@ from lit_ertransfer.errors import UserError, unknown_name
 from lit_ertransfer.networks.adam import RunAdam, clip
 from lit_ertransfer.networks.architecture import build_network, usual_hidden_sizes
 from lit_ertransfer.networks.layers import Network
-from lit_ertransfer.replay.transitions import Transitions
+from lit_ertransfer.replay.transitions import OWN, Transitions
 from lit_ertransfer.runs.axis import check_run_axis, run_state
 from lit_ertransfer.runs.clock import Clock
 from lit_ertransfer.runs.compiled import Compiled, Step
@@ -34,6 +34,7 @@ class Agent(LightningModule):
     """A value-based learner for every run of a batch at once."""
 
     q: Network
+    torso_is_frozen: Tensor
     spaces: Spaces
     compute_dtype: torch.dtype | None
 
@@ -91,6 +92,7 @@ class Agent(LightningModule):
         }
         check_settings(self.settings)
         self.runs: Sequence[Run] = ()
+        self._frozen: set[int] = set()
         self._target_pairs: list[tuple[Network, Network]] = []
 
     # A subclass writes these two.
@@ -158,6 +160,7 @@ class Agent(LightningModule):
         if self.settings["hidden_sizes"] is None:
             self.settings["hidden_sizes"] = usual_hidden_sizes(spaces)
         self.clock = Clock(len(runs))
+        self.register_buffer("torso_is_frozen", torch.zeros(len(runs), dtype=torch.bool))
         schedule = (self.per_run(f"epsilon_{part}") for part in ("start", "end", "decay"))
         self.exploration = EpsilonGreedy(runs, *schedule)
         self.estimator = TD0Estimator(gamma=self.settings["gamma"], value_network=None)
@@ -214,10 +217,18 @@ class Agent(LightningModule):
         with torch.enable_grad():
             losses = self.losses(batch)
             gradients = torch.autograd.grad(losses.sum(), self.optimizer.parameters)
+        if self._frozen:
+            pairs = zip(self.optimizer.parameters, gradients, strict=True)
+            gradients = tuple(self._unless_frozen(*pair) for pair in pairs)
         limits = self.settings["clip_value"], self.settings["clip_norm"]
         clamped, scale = clip(gradients, *limits)
         self.optimizer.apply(clamped, learns, scale)
         return losses.detach()
+
+    def _unless_frozen(self, parameter: Tensor, gradient: Tensor) -> Tensor:
+        if id(parameter) not in self._frozen:
+            return gradient
+        return torch.where(self.torso_is_frozen.view(-1, *[1] * (gradient.ndim - 1)), 0, gradient)
 
     def sync_targets(self, rows: Tensor) -> None:
         for fresh, stale in self._synced:
@@ -255,8 +266,12 @@ class Agent(LightningModule):
         if self.spaces.is_image and self.device.type == "cpu":
             keep_freed_memory()
 
-        def learn(learns: Tensor, *packed: Tensor) -> tuple[Tensor]:
-            return (self.update(data.minibatch(*packed), learns),)
+        if self.torso_is_frozen.any():  # other batches are spared the masking
+            self._frozen = set(map(id, self.q.torso.parameters()))
+
+        def learn(learns: Tensor, *packed: Tensor) -> tuple[Tensor, Tensor]:
+            batch = data.minibatch(*packed)
+            return self.update(batch, learns), (batch.origin != OWN).float().mean(1)
 
         self._learn: Step = Compiled(learn, self.run_state()) if data.compiles else learn
 
@@ -266,6 +281,7 @@ class Agent(LightningModule):
         # The layers cast for themselves. Autocast would reuse its first cast of each weight.
         with torch.no_grad(), torch.autocast(self.device.type, enabled=False), denormals_flushed():
             for minibatch in stretch:
-                (losses,) = self._learn(*minibatch)
+                losses, shares = self._learn(*minibatch)
         if losses is not None:
             self.log("loss", losses.nanmean(), batch_size=1)
+            self.log("source_share", shares.mean(), batch_size=1)

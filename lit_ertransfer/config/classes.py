@@ -21,7 +21,8 @@ HOMES: dict[type, ModuleType] = {
 
 def find_class(setting: str, base: type, path: str) -> tuple[str, type]:
     """A class with its path, which for a known class is spelt one way."""
-    home, known = HOMES[base], _subclasses(HOMES[base], base)
+    home = HOMES.get(base, lit_ertransfer)
+    known = _subclasses(home, base)
     module_name, _, name = path.strip().rpartition(".")
     if not all(part.isidentifier() for part in path.strip().split(".")) or name == "py":
         raise UserError(

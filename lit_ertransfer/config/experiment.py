@@ -1,13 +1,13 @@
 """From parsed settings to a checked experiment. All refusals happen here, before any training."""
 
 from copy import deepcopy
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from lit_ertransfer.checks import require
 from lit_ertransfer.config import trainer
 from lit_ertransfer.config.learners import checked_learner, or_default, time_limit_notices
-from lit_ertransfer.config.settings import SourceSettings, WandbSettings
+from lit_ertransfer.config.settings import WandbSettings
 from lit_ertransfer.config.transfers import checked_transfers
 from lit_ertransfer.config.trials import (
     Target,
@@ -54,10 +54,15 @@ class Experiment:
 
     def identity(self) -> dict[str, Any]:
         """All that must stay the same for a fit to go on from a checkpoint."""
+        of_transfers: dict[str, Any] = {}
+        for transfer in self.transfers:
+            for name, value in transfer.identity().items():
+                if of_transfers.setdefault(name, value) != value:
+                    of_transfers[f"{name} of {transfer.variant}"] = value
         return {
             **self.target.identity(),
-            **(self.transfers[0].identity() if self.transfers else {}),
-            "transfer.method": [transfer.method for transfer in self.transfers],
+            **of_transfers,
+            "transfer.method": [transfer.variant for transfer in self.transfers],
             "transfer.baseline": self.baseline,
             "seeds": self.seeds,
             **self.execution.identity(),
@@ -74,19 +79,8 @@ def resolve(parsed: dict[str, Any]) -> Experiment:
     seeds = sorted(seed_list(settings["seeds"]))
     target = _target(settings)
 
-    given = settings["transfer"]["method"]
-    named = [given] if isinstance(given, str) else given
-    if not named:
-        raise UserError("transfer.method is an empty list. Name a method, or none.")
-    methods = [method for method in ("buffer", "model", "double") if method in named]
     notices = time_limit_notices(target.learner, "data")
-    transfers = checked_transfers(settings, methods, target, seeds, notices) if methods else []
-    if not methods and settings["source"] != asdict(SourceSettings()):
-        notices.append("transfer.method is none, so `source` is unused.")
-    if not any(transfer.loads_weights for transfer in transfers):
-        for name in ("keep_head", "copy_v"):
-            if settings["transfer"][name]:
-                notices.append(f"transfer.{name} is unused: only model and double copy weights.")
+    transfers = checked_transfers(settings, target, seeds, notices)
 
     execution = Execution(
         settings["compile"],
@@ -94,7 +88,10 @@ def resolve(parsed: dict[str, Any]) -> Experiment:
         settings["checkpoint_seconds"],
         settings["trainer"],
     )
-    baseline = settings["transfer"]["baseline"] or "none" in named
+    given = settings["transfer"]["method"]
+    baseline = settings["transfer"]["baseline"] or "none" in (
+        given if isinstance(given, list) else [given]
+    )
     if transfers and baseline and target.learner.task.floor is None:
         raise UserError(
             f"The area ratio is measured from the lowest possible return, and {target.learner.env} "

@@ -5,8 +5,14 @@ from typing import Any, get_origin
 
 from lit_ertransfer.config import trainer
 from lit_ertransfer.config.classes import HOMES, find_class, parameters
+from lit_ertransfer.config.methods import read_methods
 from lit_ertransfer.config.reference import unknown_setting
-from lit_ertransfer.config.settings import BLOCK_CLASSES, FitSettings, TrainerSettings
+from lit_ertransfer.config.settings import (
+    BLOCK_CLASSES,
+    FitSettings,
+    SourceSettings,
+    TrainerSettings,
+)
 from lit_ertransfer.config.values import (
     MISFIT,
     as_word_or_number,
@@ -28,6 +34,10 @@ def combine(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     for layer in layers:
         given = _merge_block("", FitSettings, given, layer)
     given["trainer"] = trainer.honoured(given.get("trainer", {}))
+    if "method" in given.get("transfer", {}):
+        given["transfer"]["method"] = read_methods(given["transfer"]["method"])
+    if "also" in given.get("source", {}):
+        given["source"]["also"] = _further_sources(given["source"]["also"])
     changes = given.get("source", {}).get("model")
     if not follows_target(changes):
         return _convert_block("", FitSettings, given)
@@ -39,6 +49,17 @@ def combine(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     arguments = {**whole["init_args"], **whole.get("dict_kwargs", {})}
     settings["source"]["model"] = {"init_args": {key: arguments[key] for key in sorted(own)}}
     return settings
+
+
+def _further_sources(given: Any) -> list[dict[str, Any]]:
+    entries = []
+    for at, entry in enumerate(convert("source.also", list[object], given)):
+        name = f"source.also[{at}]"
+        pairs = _merge_block(f"{name}.", SourceSettings, {}, _pairs(name, entry))
+        for key in pairs.keys() & {"model", "transitions", "also", "cache"}:
+            raise UserError(f"All sources have the same {key}. Set it as source.{key}.")
+        entries.append(_convert_block(f"{name}.", SourceSettings, pairs))
+    return entries
 
 
 def follows_target(source_model: Any) -> bool:
@@ -90,6 +111,8 @@ def _merge(name: str, hint: Any, old: Any, new: Any) -> Any:
         return _merge_class(name, base, old, structured(name, new))
     if isinstance(new, _Part):
         old = structured(name, old)
+        if name == "transfer.method" and isinstance(old, str) and "." in old:
+            old = {"class_path": old}
         return {**old, **new} if isinstance(old, dict) else dict(new)
     return get_origin(hint)() if get_origin(hint) in (dict, list) and is_null(new) else new
 

@@ -5,6 +5,7 @@ import sys
 from argparse import ArgumentError
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from itertools import product
 from typing import Any
 
 from jsonargparse import Namespace
@@ -17,10 +18,14 @@ from lit_ertransfer.config.classes import find_class
 from lit_ertransfer.config.layers import combine, follows_target
 from lit_ertransfer.config.reference import help_text
 from lit_ertransfer.config.settings import BLOCK_CLASSES, FitSettings, TrainerSettings
-from lit_ertransfer.config.text import is_for_env
 from lit_ertransfer.errors import UserError
 
 BLOCKS = ("model", *BLOCK_CLASSES)
+_CHECKED_ALREADY = (
+    *product(("data", "source"), ("env_kwargs", "wrappers")),
+    ("source", "also"),
+    ("transfer", "method"),
+)
 
 
 class ExperimentCLI(LightningCLI):
@@ -88,12 +93,11 @@ class ExperimentCLI(LightningCLI):
         source = settings.get("source", {})
         # The parser would take settings without a class for those of a bare Agent.
         changes = {"model": source.pop("model")} if follows_target(source.get("model")) else {}
-        # It would read an env's arguments once more, and build its wrappers without the env.
-        for_envs = {
-            (block, name): given.pop(name)
-            for block, given in settings.items()
-            if block in ("data", "source")
-            for name in list(filter(is_for_env, given))
+        # It would read these a second time, and build the classes in them without their arguments.
+        checked = {
+            (block, name): settings[block].pop(name)
+            for block, name in _CHECKED_ALREADY
+            if name in settings.get(block, {})
         }
         try:
             config = self.parser.parse_object(settings)
@@ -102,6 +106,6 @@ class ExperimentCLI(LightningCLI):
             raise UserError(f"A setting does not fit its class. Correct this: {cause}") from error
         values = json.loads(self.parser.dump(config, format="json", skip_unset=False))
         values["source"] |= changes
-        for (block, name), value in for_envs.items():
+        for (block, name), value in checked.items():
             values[block][name] = value
         return values

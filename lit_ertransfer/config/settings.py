@@ -8,8 +8,6 @@ from lightning.pytorch.loggers import Logger
 
 from lit_ertransfer.agents.base import Agent
 
-Method = Literal["none", "buffer", "model", "double"]
-
 
 @dataclass
 class FitSettings:
@@ -85,9 +83,10 @@ class SourceSettings:
         screen_every: How often a source is tested for success. The default is the task's.
         buffer_size: The source's own replay buffer. The default is data.buffer_size.
         batch_size: The source's own batch size. The default is data.batch_size.
-        transitions: How many greedy transitions to transfer. The default is data.buffer_size,
+        transitions: How many transitions a source plays. The default is data.buffer_size,
             or with `path`, all that are stored.
         path: A stored source to use in place of training one.
+        also: Further sources, each with what differs from this one, such as {env: CartPole-v1}.
         cache: The folder that holds trained sources.
     """
 
@@ -105,24 +104,52 @@ class SourceSettings:
     batch_size: int | None = None
     transitions: int | None = None
     path: str | None = None
+    also: list[object] = field(default_factory=list)
     cache: str = "runs/sources"
 
 
 @dataclass
 class TransferSettings:
-    """What is transferred.
+    """What is transferred, and how it is used. Null means the method's default.
 
     Args:
-        method: none, buffer, model (the weights) or double (both), or a list of them.
+        method: none, buffer, model (the weights), double (both) or adaptive; the controls random,
+            same_task and equal_updates; your own as module.Class; or a list of them.
         baseline: Also train scratch runs, so that the fit ends with an area ratio.
+        amount: How many transitions are transferred in all. The default is source.transitions.
+        collection: How the source gathers them: greedy, epsilon (epsilon-greedy), or replay,
+            its training buffer.
+        epsilon: The source's chance of a random action. Setting it implies collection epsilon.
+        part: Which of them are taken: random, the newest, or those of the best episodes.
+        share: Keep them for good, as this share of each batch. Otherwise they are the first to
+            leave the buffer.
+        fade: The duration over which that share falls to 0.
+        early_updates: Extra updates, by default before the first step.
+        early_sync: After how many extra updates the target network is copied each time.
+        early_over: Spread the extra updates over this many first steps.
         keep_head: Keep the source's last layer, which model and double otherwise reset.
         copy_v: Copy the V-network as well as the Q-network.
+        freeze_torso: Of the Q-network, only the last layer learns.
+        shrink: The factor on the copied weights.
+        perturb: Add this much of fresh, initial weights to the copied ones.
     """
 
-    method: Method | list[Method] = "buffer"
+    method: object = "buffer"
     baseline: bool = True
+    amount: int | None = None
+    collection: Literal["greedy", "epsilon", "replay"] | None = None
+    epsilon: float | None = None
+    part: Literal["random", "newest", "best"] = "random"
+    share: float | None = None
+    fade: str | None = None
+    early_updates: int | None = None
+    early_sync: int | None = None
+    early_over: str | None = None
     keep_head: bool = False
     copy_v: bool = False
+    freeze_torso: bool = False
+    shrink: float = 1.0
+    perturb: float = 0.0
 
 
 @dataclass

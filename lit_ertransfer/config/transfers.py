@@ -1,92 +1,179 @@
 """From the `source` and `transfer` blocks to checked recipes."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import pairwise
 from typing import Any
 
-from lit_ertransfer.checks import given_folder, given_path, require
-from lit_ertransfer.config.layers import follows_target
-from lit_ertransfer.config.learners import checked_learner, or_default, time_limit_notices
-from lit_ertransfer.config.settings import SourceSettings
+from lit_ertransfer.checks import require
+from lit_ertransfer.config.callbacks import transfer_callbacks
+from lit_ertransfer.config.learners import or_default
+from lit_ertransfer.config.methods import METHODS, Method, defaults_of, needs_source, variant_of
+from lit_ertransfer.config.settings import SourceSettings, TransferSettings
+from lit_ertransfer.config.sources import named_sources, source_like_target
 from lit_ertransfer.config.trials import Learner, SourceRecipe, StoredSource, Target, TransferRecipe
 from lit_ertransfer.errors import UserError, shown
 from lit_ertransfer.runs.duration import Duration
-from lit_ertransfer.storage.sources import Source
+from lit_ertransfer.storage.sources import REPLAY, Dataset, Source
 from lit_ertransfer.transfer.actions import action_map
+from lit_ertransfer.transfer.adaptive import AdaptiveReplay, check_comparable
 from lit_ertransfer.transfer.weights import match_weights
+from lit_ertransfer.usercode import blamed
 
 # Nobody has checked the memory yet, so wider layers are not built just for a look at them.
 _WIDEST_BUILT = 512
+_UNSET = asdict(TransferSettings())
+
+Sources = list[SourceRecipe | StoredSource]
 
 
 def checked_transfers(
-    settings: dict[str, Any],
-    methods: list[str],
-    target: Target,
-    seeds: list[int],
-    notices: list[str],
+    settings: dict[str, Any], target: Target, seeds: list[int], notices: list[str]
 ) -> list[TransferRecipe]:
-    block, options = settings["source"], settings["transfer"]
-    transitions, learner = block["transitions"], target.learner
-    if transitions is not None:
-        require("source.transitions", transitions, at_least=1, at_most=2**31)
-        if methods == ["model"]:
-            notices.append("source.transitions is unused: model transfer copies only weights.")
+    block, methods = settings["transfer"], _methods(settings["transfer"]["method"])
+    given = {name: block[name] for name in block.keys() - {"method", "baseline"}}
+    given = {name: value for name, value in sorted(given.items()) if value != _UNSET[name]}
+    if settings["source"]["transitions"] is not None:
+        require("source.transitions", settings["source"]["transitions"], at_least=1, at_most=2**31)
 
-    source: SourceRecipe | StoredSource
-    if block["path"] is not None:
-        defaults = asdict(SourceSettings(path=block["path"], transitions=transitions))
-        if unused := [f"source.{name}" for name in block if block[name] != defaults[name]]:
-            notices.append(f"source.path is set, so these are unused: {', '.join(unused)}.")
-        path = given_path("source.path", block["path"])
-        stored = [Source.find(path, seed) for seed in seeds]
-        source, spaces = StoredSource.of(path, stored[0]), stored[0].spaces
-        if any(StoredSource.of(path, other) != source for other in stored):
-            raise UserError(f"The sources in {path} were trained differently. Keep one kind.")
-        if methods != ["model"]:
-            # Made explicit, since a larger dataset may be added to the source later.
-            held = min(max(each.dataset_sizes(), default=1) for each in stored)
-            transitions = block["transitions"] = or_default(transitions, held)
-            for each in stored:
-                each.dataset_for(transitions)
-    elif block["env"] is not None:
-        source = _source_recipe(settings)
-        transitions = or_default(transitions, learner.buffer_size)
-        spaces = source.learner.task.spaces
-        notices += time_limit_notices(source.learner, "source")
-    else:
-        raise UserError(
-            "A transfer needs a source. Set source.env or source.path, or transfer.method none."
+    # Before `named_sources` fills in the defaults of its own task.
+    own_task: Sources = [source_like_target(settings)] if "same_task" in methods else []
+    named: Sources = []
+    if any(needs_source(method) and method != "same_task" for method in methods):
+        named = named_sources(settings, seeds, notices)
+    elif own_task and (settings["source"]["env"] or settings["source"]["path"]):
+        notices.append(
+            "same_task trains its sources on the target's task, so the source's is unused."
         )
+    elif not own_task and settings["source"] != asdict(SourceSettings()):
+        notices.append(f"transfer.method is {_words(block['method'])}, so `source` is unused.")
 
-    actions = action_map(source.env, spaces, learner.env, learner.task.spaces)
-    copies_weights = methods != ["buffer"]
-    if copies_weights:
-        giver = source.learner if isinstance(source, SourceRecipe) else stored[0]
-        _check_weights(giver, learner, options["copy_v"], actions)
-    keep_head, copy_v = (options[name] and copies_weights for name in ("keep_head", "copy_v"))
-    return [TransferRecipe(source, method, transitions, keep_head, copy_v) for method in methods]
+    recipes = []
+    for method in methods:
+        sources = own_task if method == "same_task" else named if needs_source(method) else []
+        recipe = TransferRecipe(variant_of(method), sources, _used(method, given), method)
+        recipes.append(_checked(recipe, settings, target.learner, seeds))
+    used = {name for method in methods for name in _used(method, given)}
+    for name in given.keys() - used:
+        notices.append(f"transfer.{name} is unused: {_who_uses(name, methods)}.")
+    if settings["source"]["transitions"] and named and not any(r.transitions for r in recipes):
+        notices.append("source.transitions is unused: no method here has a source play.")
+    if len(named) > 1 and any(recipe.loads_weights for recipe in recipes):
+        notices.append("Weights come from the first source alone.")
+    return recipes
 
 
-def _source_recipe(settings: dict[str, Any]) -> SourceRecipe:
-    # A copy: what follows the target stays null in config.yaml, and so goes on following it.
-    block = dict(settings["source"])
-    for name in ("buffer_size", "batch_size", "actions"):
-        block[name] = or_default(block[name], settings["data"][name])
-    model = block["model"] or settings["model"]
-    if follows_target(model):
-        arguments = {**settings["model"].get("init_args", {}), **model["init_args"]}
-        model = {**settings["model"], "init_args": arguments}
-    try:
-        learner = checked_learner(model, block, "source", settings["trainer"])
-    except UserError as error:
-        raise UserError(f"For the source: {error}") from error
-    task = learner.task
-    budget = Duration.parse(or_default(block["budget"], task.source_budget), "source.budget")
-    usual = Duration(task.evaluate_every[budget.unit], budget.unit)
-    every = Duration.parse(or_default(block["screen_every"], usual), "source.screen_every")
-    settings["source"].update(env=task.name, budget=str(budget), screen_every=str(every))
-    return SourceRecipe(learner, budget, every, given_folder("source.cache", block["cache"]))
+def _methods(given: Method | list[Method]) -> list[Method]:
+    """Each once, ours first and in their usual order."""
+    named = given if isinstance(given, list) else [given]
+    own: dict[str, Method] = {}
+    for method in named:
+        if isinstance(method, dict) and own.setdefault(variant_of(method), method) != method:
+            raise UserError(
+                f"transfer.method has two classes named {variant_of(method)}. "
+                "Keep one, and vary its settings in a study."
+            )
+    return [*(method for method in METHODS if method in named), *own.values()]
+
+
+def _words(given: Method | list[Method]) -> str:
+    return ", ".join(map(variant_of, given if isinstance(given, list) else [given]))
+
+
+def _used(method: Method, given: dict[str, Any]) -> dict[str, Any]:
+    """The values of the settings that have an effect on this method."""
+    used = {name: given.get(name, default) for name, default in defaults_of(method).items()}
+    if "collection" in used:
+        if "epsilon" in given and "collection" not in given:
+            used["collection"] = "epsilon"
+        require("transfer.epsilon", used["epsilon"], at_least=0, at_most=1)
+        if used["collection"] != "epsilon":
+            del used["epsilon"]
+    if used.get("early_updates") == 0:
+        used = {name: used[name] for name in used if name not in ("early_sync", "early_over")}
+    for name in ("fade", "early_over"):
+        if used.get(name) is not None:
+            used[name] = str(Duration.parse(used[name], f"transfer.{name}"))
+    return used
+
+
+def _who_uses(name: str, methods: list[Method]) -> str:
+    if any(name in defaults_of(method) for method in methods):
+        needed = "transfer.collection epsilon" if name == "epsilon" else "transfer.early_updates"
+        return f"it goes with {needed}"
+    return f"it is for {', '.join(each for each in METHODS if name in METHODS[each])}"
+
+
+def _checked(
+    recipe: TransferRecipe, settings: dict[str, Any], target: Learner, seeds: list[int]
+) -> TransferRecipe:
+    if recipe.method == "random":
+        if any(isinstance(source, StoredSource) for source in recipe.sources):
+            raise UserError("The method random plays the source's task. Give source.env for it.")
+        untrained = [replace(source, trains=False) for source in recipe.sources]  # type: ignore[call-arg]
+        recipe = replace(recipe, sources=untrained)
+    if recipe.loads_buffer:
+        recipe = _with_dataset(recipe, settings, target, seeds)
+    elif recipe.loads_weights:
+        recipe = replace(recipe, sources=recipe.sources[:1])
+    for at, source in enumerate(recipe.sources):
+        giver = (
+            source.learner
+            if isinstance(source, SourceRecipe)
+            else Source.find(source.path, seeds[0])
+        )
+        spaces = giver.task.spaces if isinstance(giver, Learner) else giver.spaces
+        actions = action_map(source.env, spaces, target.env, target.task.spaces)
+        if recipe.loads_weights and at == 0:
+            _check_weights(giver, target, recipe.settings["copy_v"], actions)
+    with blamed(f"Making the transfer method {recipe.variant} fails"):
+        callbacks = transfer_callbacks(recipe, recipe.variant)
+    if any(isinstance(callback, AdaptiveReplay) for callback in callbacks):
+        check_comparable(target.task.spaces)
+    return recipe
+
+
+def _with_dataset(
+    recipe: TransferRecipe, settings: dict[str, Any], target: Learner, seeds: list[int]
+) -> TransferRecipe:
+    """Settle which dataset is read of each source, and how much is taken of them."""
+    used, sources = dict(recipe.settings), recipe.sources
+    collection, epsilon = used.pop("collection", None), used.pop("epsilon", 0)
+    kind = (
+        REPLAY
+        if collection == REPLAY
+        else Dataset.kind_for(1 if recipe.method == "random" else epsilon)
+    )
+    stored = [
+        Source.find(source.path, seed)
+        for source in sources
+        if isinstance(source, StoredSource)
+        for seed in seeds
+    ]
+    was_asked = settings["transfer"]["collection"] or settings["transfer"]["epsilon"] is not None
+    if len(stored) == len(sources) * len(seeds) and not was_asked:
+        kind = stored[0].usual_kind(kind)
+    size, amount = settings["source"]["transitions"], used.get("amount")
+    if kind == REPLAY:
+        size = None
+        sources = [
+            replace(each, keeps_replay=True) if isinstance(each, SourceRecipe) else each
+            for each in sources
+        ]
+    else:
+        each = -(-(amount or 0) // len(sources))
+        if size is None and stored:
+            # Made explicit, since a larger dataset may be added to the source later.
+            size = settings["source"]["transitions"] = min(s.dataset_for(kind).size for s in stored)
+        size = or_default(size, max(target.buffer_size, each))
+        if each > size:
+            raise UserError(
+                f"transfer.amount takes {each:,} transitions of a source, and source.transitions "
+                f"is {size:,}. Lower the first or raise the second."
+            )
+        used["amount"] = or_default(amount, size)
+    for source in stored:
+        source.dataset_for(kind, size)
+    return replace(recipe, sources=sources, settings=used, collection=kind, transitions=size)
 
 
 def _check_weights(

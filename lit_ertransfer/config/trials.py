@@ -1,6 +1,7 @@
 """Plain descriptions of what to train. Equal descriptions give equal results, so they are keys."""
 
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
@@ -15,6 +16,7 @@ from lit_ertransfer.networks.architecture import usual_hidden_sizes
 from lit_ertransfer.runs.duration import Duration
 from lit_ertransfer.runs.run import SCRATCH, Run
 from lit_ertransfer.storage.sources import Source
+from lit_ertransfer.transfer.base import Transfer
 from lit_ertransfer.usercode import code_digest
 
 # Raise this when a change to the package alters what a run learns, so that no cache outlives it.
@@ -102,12 +104,12 @@ def _per_run_settings(learner: Learner) -> list[str]:
 
 
 @cache
-def _user_code(class_path: str) -> str | None:
-    """A hash of the files that define a user's agent, so that editing them trains anew."""
+def _user_code(class_path: str, base: type = Agent) -> str | None:
+    """A hash of the files that define a user's class, so that editing them trains anew."""
     return code_digest(
         ancestor
         for ancestor in resolve_name(class_path).__mro__
-        if issubclass(ancestor, Agent) and not ancestor.__module__.startswith("lit_ertransfer.")
+        if issubclass(ancestor, base) and not ancestor.__module__.startswith("lit_ertransfer.")
     )
 
 
@@ -119,6 +121,10 @@ class SourceRecipe:
     budget: Duration
     screen_every: Duration
     cache: Path
+    # Whether it stores its training buffer, for which it must stop right at its accepted snapshot.
+    keeps_replay: bool = False
+    # False for a source that only plays at random.
+    trains: bool = True
 
     @property
     def env(self) -> str:
@@ -126,13 +132,22 @@ class SourceRecipe:
 
     @property
     def path(self) -> Path:
-        name = f"{safe_name(self.env)}-{self.learner.agent_name}-{digest(self.identity())}"
+        player = self.learner.agent_name if self.trains else "random"
+        name = f"{safe_name(self.env)}-{player}-{digest(self.identity())}"
         return self.cache / name
 
     def identity(self) -> dict[str, Any]:
+        learner = self.learner.identity()
+        if not self.trains:
+            of_agent = ("model", "buffer_size", "batch_size")
+            return {name: learner[name] for name in learner if not name.startswith(of_agent)}
         durations = {"budget": str(self.budget), "screen_every": str(self.screen_every)}
-        threshold = self.learner.task.threshold
-        return {**self.learner.identity(), **durations, "threshold": threshold}
+        replay = {"keeps_replay": True} if self.keeps_replay else {}
+        return {**learner, **durations, "threshold": self.learner.task.threshold, **replay}
+
+    def batch_key(self) -> str:
+        schedule = [str(self.budget), str(self.screen_every), self.keeps_replay, self.trains]
+        return digest([self.learner.batch_key(), schedule])
 
 
 @dataclass(frozen=True)
@@ -155,27 +170,55 @@ class StoredSource:
 
 @dataclass(frozen=True)
 class TransferRecipe:
-    source: SourceRecipe | StoredSource
-    method: str
-    transitions: int | None
-    keep_head: bool
-    copy_v: bool
+    variant: str
+    sources: Sequence[SourceRecipe | StoredSource]
+    # The values of the `transfer` settings that the method uses.
+    settings: dict[str, Any]
+    # A word, or a user's class as {class_path, init_args}.
+    method: str | dict[str, Any]
+    # The kind and the size of the dataset that is read of each source.
+    collection: str | None = None
+    transitions: int | None = None
 
     @property
     def loads_buffer(self) -> bool:
-        return self.method in ("buffer", "double")
+        """A user's method that takes a source gets its dataset, whatever it does with it."""
+        return bool(self.sources) and self.method != "model"
 
     @property
     def loads_weights(self) -> bool:
         return self.method in ("model", "double")
 
+    @property
+    def source_name(self) -> str:
+        return " + ".join(dict.fromkeys(source.env for source in self.sources))
+
+    @property
+    def protected(self) -> int:
+        """At most how many transitions a run keeps beside its buffer."""
+        if self.settings.get("share") is None:
+            return 0
+        buffers = (
+            each.learner.buffer_size for each in self.sources if isinstance(each, SourceRecipe)
+        )
+        return self.settings.get("amount") or sum(buffers)
+
     def identity(self) -> dict[str, Any]:
-        """Without the method, which is the variant."""
-        return {
-            **{f"source.{name}": value for name, value in self.source.identity().items()},
+        """Without the variant, and without the settings that are switched off."""
+        first, *others = [source.identity() for source in self.sources] or [{}]
+        named = {
+            **{f"source.{name}": value for name, value in first.items()},
+            "source.also": others or None,
             "source.transitions": self.transitions,
-            "transfer.keep_head": self.keep_head,
-            "transfer.copy_v": self.copy_v,
+            "transfer.collection": self.collection,
+            **{f"transfer.{name}": value for name, value in tidied(self.settings).items()},
+        }
+        if isinstance(self.method, dict):
+            code = _user_code(self.method["class_path"], Transfer)
+            named["transfer.method.init_args"] = tidied(self.method["init_args"])
+            named["transfer.method.code"] = code
+        return {
+            name: value for name, value in named.items() if value is not None and value is not False
         }
 
 
@@ -210,14 +253,14 @@ class Trial:
 
     @property
     def variant(self) -> str:
-        return self.transfer.method if self.transfer else SCRATCH
+        return self.transfer.variant if self.transfer else SCRATCH
 
     def label(self) -> dict[str, Any]:
         """The columns that name this run in `curves.csv`."""
         target, transfer = self.target, self.transfer
         return {
             "env": target.learner.env,
-            "source": transfer.source.env if transfer else "",
+            "source": transfer.source_name if transfer else "",
             "agent": target.learner.agent_name,
             "variant": self.variant,
             "seed": self.seed,
@@ -232,11 +275,4 @@ class Trial:
         return digest(parts, 16)
 
     def _transfer_identity(self) -> dict[str, Any] | None:
-        """What the method does not use has its default, so that equal runs have equal names."""
-        if (transfer := self.transfer) is None:
-            return None
-        if not transfer.loads_buffer:
-            transfer = replace(transfer, transitions=self.target.learner.buffer_size)
-        if not transfer.loads_weights:
-            transfer = replace(transfer, keep_head=False, copy_v=False)
-        return transfer.identity()
+        return self.transfer.identity() if self.transfer else None

@@ -138,7 +138,7 @@ class TransitionDataModule(LightningDataModule):
         agent.bind(self.runs, self.spaces, self.dtype, COMPUTE_DTYPES.get(self.precision))
         agent.clock.clear_alarms()
         # Before the first step we begin anew, so that a fit tried again gets its transfer once.
-        if hasattr(self, "stream") and self.stream.agent is agent and self.stream.steps_played:
+        if hasattr(self, "stream") and self.stream.agent is agent and self.stream.has_begun:
             return
         if agent.clock.steps.any():
             raise UserError(

@@ -10,6 +10,7 @@ from torch import Tensor
 from lit_ertransfer.agents.base import Agent
 from lit_ertransfer.data.collector import RunCollector
 from lit_ertransfer.data.episodes import EpisodeLog
+from lit_ertransfer.data.extra_updates import ExtraUpdates
 from lit_ertransfer.replay.buffer import RunReplayBuffer
 from lit_ertransfer.replay.transitions import Transitions
 from lit_ertransfer.runs.axis import finite_runs, only_runs, run_state
@@ -34,7 +35,9 @@ class Stream:
         self.diverged = torch.zeros(runs, dtype=torch.bool)
         # Callbacks set this to end a run before its budget.
         self.halted = torch.zeros(runs, dtype=torch.bool)
+        self.extra = ExtraUpdates(runs).to(device)
         self.steps_played = 0
+        self.has_begun = False
         wanted = max(agent.settings["learning_starts"], buffer.batch_size)
         self._warm_up = min(wanted, buffer.storage.capacity)
 
@@ -48,13 +51,18 @@ class Stream:
 
     def start(self, compiles: bool) -> None:
         """Get ready to play, once all state is restored and on its device."""
-        self.agent.clock.set_alarm("budget", [[self.budget]] * len(self.agent.runs), self._finish)
-        own_state = run_state(self.collector.env, self.episodes) + self.buffer.run_state()
+        self.agent.clock.set_alarm(
+            "budget", [[self.budget]] * len(self.agent.runs), self.end_stretch
+        )
+        own_state = (
+            run_state(self.collector.env, self.episodes, self.extra) + self.buffer.run_state()
+        )
         self._state = self.agent.run_state() + own_state
         env, storage = self.collector.env, self.buffer.storage
 
         def compiled(part: Step, possible: bool) -> Step:
-            return Compiled(part, self._state, [storage.rows]) if compiles and possible else part
+            shared = [each.rows for each in self.buffer.storages]
+            return Compiled(part, self._state, shared) if compiles and possible else part
 
         # The largest pieces that hold tensor code alone are compiled.
         if env.is_traceable and storage.is_traceable:
@@ -73,39 +81,60 @@ class Stream:
         ended = (step.terminated | step.truncated).squeeze(-1)
         self.episodes.note(step.reward.squeeze(-1), ended, clock)
         alarm = clock.tick(ended)
+        if self.buffer.protected is not None:
+            self.buffer.sampler.fade(ended)
         on_beat = clock.steps % self.agent.settings["steps_per_update"] == 0
-        learns = on_beat & (storage.written >= self._warm_up)
+        learns = on_beat & self.buffer.holds(self._warm_up)
         return learns, learns.any(), alarm
 
     def play(self, steps: int) -> Iterator[tuple[Tensor, ...]]:
-        """Play up to `steps` steps. A run that reaches its budget ends the stretch at once."""
-        going = self.going.nonzero()[:, 0]
-        if not len(going):
+        """One stretch: extra updates if some runs have any left, or else up to `steps` steps."""
+        going = self.going
+        waiting = going & self._has_extra_updates().cpu()
+        rows = (waiting if waiting.any() else going).nonzero()[:, 0]
+        if not len(rows):
             return
-        clock, updates = self.agent.clock, range(self.agent.settings["updates_per_step"])
-        self._someone_finished = False
-        with only_runs(self._state, going.to(clock.ids), keep_changes=True):
-            for _ in range(steps):
-                learns, any_learns, alarm = self._collect()
-                self.steps_played += 1
-                if any_learns:
-                    for _ in updates:
-                        yield learns, *self._draw(learns)
-                if alarm:
-                    clock.ring()
-                    if self._someone_finished:
-                        break
-            self.episodes.drain(clock)
-            self.diverged[going] = ~finite_runs(self.agent.optimizer.parameters).cpu()
+        self.has_begun = True
+        with only_runs(self._state, rows.to(self.agent.clock.ids), keep_changes=True):
+            yield from self._extra_updates() if waiting.any() else self._steps(steps)
+            self.diverged[rows] = ~finite_runs(self.agent.optimizer.parameters).cpu()
 
-    def _finish(self, rows: Tensor) -> None:
-        self._someone_finished = True
+    def _steps(self, steps: int) -> Iterator[tuple[Tensor, ...]]:
+        clock, updates = self.agent.clock, range(self.agent.settings["updates_per_step"])
+        self._ends_early = False
+        for _ in range(steps):
+            learns, any_learns, alarm = self._collect()
+            self.steps_played += 1
+            if any_learns:
+                for _ in updates:
+                    yield learns, *self._draw(learns)
+            if alarm:
+                clock.ring()
+                if self._ends_early:
+                    break
+        self.episodes.drain(clock)
+
+    def _extra_updates(self) -> Iterator[tuple[Tensor, ...]]:
+        everyone = torch.ones_like(self.extra.taken, dtype=torch.bool)
+        for due in self.extra.take(min(STRETCH_STEPS, int(self.extra.left.min()))):
+            yield everyone, *self._draw(everyone)
+            if due is not None:
+                self.agent.sync_targets(due)
+
+    def _has_extra_updates(self) -> Tensor:
+        return (self.extra.left > 0) & self.buffer.holds(self.buffer.batch_size)
+
+    def end_stretch(self, rows: Tensor | None = None) -> None:
+        """For an alarm whose effect must not wait: a run's end, or a grant of extra updates."""
+        self._ends_early = True
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "env": self.collector.env.saved(),
             "buffer": self.buffer.state_dict(),
             "episodes": self.episodes.state_dict(),
+            "extra": self.extra.state_dict(),
+            "has_begun": self.has_begun,
             "diverged": self.diverged,
             "halted": self.halted,
             "steps_played": self.steps_played,
@@ -124,4 +153,5 @@ class Stream:
             )
         self.diverged.copy_(state["diverged"])
         self.halted.copy_(state["halted"])
-        self.steps_played = state["steps_played"]
+        self.extra.load_state_dict(state["extra"])
+        self.steps_played, self.has_begun = state["steps_played"], state["has_begun"]

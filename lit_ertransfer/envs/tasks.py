@@ -16,7 +16,7 @@ from lit_ertransfer.envs.tensor.tasks import TASKS
 from lit_ertransfer.errors import UserError, unknown_name
 from lit_ertransfer.report.tasks import SCORE_SCALES
 from lit_ertransfer.runs.duration import LONGEST
-from lit_ertransfer.runs.random import stream_keys
+from lit_ertransfer.runs.random import copy_keys, stream_keys
 from lit_ertransfer.runs.run import Run
 
 # Only Gymnasium can honour the first three. The last two change no transition.
@@ -93,8 +93,5 @@ def make_env(
     if len({(type(task), task.kind, task.spaces) for task in tasks}) > 1:
         names = ", ".join(sorted({task.name for task in tasks}))
         raise UserError(f"{names} have different dynamics. Train them in separate fits.")
-    if copies is None:
-        keys = stream_keys(runs, purpose)
-    else:
-        keys = torch.stack([stream_keys(runs, f"{purpose}/{copy}") for copy in range(copies)], -1)
+    keys = stream_keys(runs, purpose) if copies is None else copy_keys(runs, purpose, copies)
     return tasks[0].make_env(list(zip(tasks, runs, strict=True)), keys, dtype, device)

@@ -1,18 +1,18 @@
 """A TorchRL replay buffer in which runs never see each other's transitions."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Self
 
 import torch
 from tensordict import TensorDictBase
 from torch import Tensor
-from torchrl.data.replay_buffers import Sampler, TensorDictReplayBuffer, Writer
+from torchrl.data.replay_buffers import TensorDictReplayBuffer, Writer
 
+from lit_ertransfer.errors import UserError
 from lit_ertransfer.replay.frames import FrameStorage
+from lit_ertransfer.replay.sampler import RunSampler, SavedByStateDict
 from lit_ertransfer.replay.storage import PackedStorage, RunStorage
 from lit_ertransfer.replay.transitions import Transitions
-from lit_ertransfer.runs.random import integers, stream_keys
 from lit_ertransfer.runs.run import Run
 from lit_ertransfer.runs.spaces import Spaces
 
@@ -26,45 +26,7 @@ def bytes_per_transition(spaces: Spaces, dtype: torch.dtype) -> int:
     return _storage_class(spaces).bytes_per_transition(spaces, dtype)
 
 
-class _SavedByStateDict:
-    """TorchRL's `dumps` and `loads` go through pickle, which can run code."""
-
-    def dumps(self, path: Path) -> None:
-        raise NotImplementedError("Save this buffer through its state_dict.")
-
-    def loads(self, path: Path) -> None:
-        raise NotImplementedError("Load this buffer through load_state_dict.")
-
-
-class RunSampler(_SavedByStateDict, Sampler):
-    """Uniform with replacement, within each run and from its own random stream."""
-
-    def __init__(self, runs: Sequence[Run], device: torch.device) -> None:
-        super().__init__()
-        self.keys = stream_keys(runs, "sampling").to(device)
-        self.batches_drawn = torch.zeros_like(self.keys)
-
-    def slots(self, sizes: Tensor, batch_size: int, learns: Tensor) -> Tensor:
-        """A batch of slots for each run. Only runs that learn from it use up their draws."""
-        slots = integers(self.keys, self.batches_drawn, batch_size, below=sizes)
-        self.batches_drawn.add_(learns)
-        return slots
-
-    def sample(self, storage: RunStorage, batch_size: int) -> tuple[Any, dict[str, Any]]:
-        slots = self.slots(storage.sizes, batch_size, torch.ones_like(self.keys))
-        return (storage.ids.unsqueeze(1).expand_as(slots), slots), {}
-
-    def _empty(self) -> None:
-        self.batches_drawn.zero_()
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"batches_drawn": self.batches_drawn}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.batches_drawn.copy_(state_dict["batches_drawn"])
-
-
-class RunWriter(_SavedByStateDict, Writer):
+class RunWriter(SavedByStateDict, Writer):
     """First in, first out. The cursors are the storage's."""
 
     _storage: RunStorage
@@ -98,11 +60,12 @@ def _is_key(index: Any) -> bool:
     return isinstance(index[0] if isinstance(index, tuple) else index, str)
 
 
-class RunReplayBuffer(_SavedByStateDict, TensorDictReplayBuffer):
+class RunReplayBuffer(SavedByStateDict, TensorDictReplayBuffer):
     """`extend` takes, and `sample` gives, TensorDicts shaped `[runs, time]`.
 
     `buffer[run]` is what one run holds, and `len` counts the transitions of all runs. Training
     calls `draw`, which leaves the sample packed for `storage.unpack`, so that the latter compiles.
+    Transitions in `protected` are never pushed out. They appear in samples, but have no index.
     """
 
     def __init__(
@@ -124,6 +87,30 @@ class RunReplayBuffer(_SavedByStateDict, TensorDictReplayBuffer):
             dim_extend=0,
         )
         self.spaces = spaces
+        self.protected: RunStorage | None = None
+
+    def protect(self, capacity: int) -> RunStorage:
+        """The protected storage, with room for this many transitions of each run."""
+        earlier = self.protected
+        if earlier is None or capacity > earlier.capacity:
+            self.protected = self._new_storage(max(1, capacity))
+            for run in range(len(self.storage.ids) if earlier is not None else 0):
+                for part in earlier.oldest_first(run):  # type: ignore[union-attr]
+                    self.protected.append_many(run, part)
+        assert self.protected is not None
+        return self.protected
+
+    def _new_storage(self, capacity: int) -> RunStorage:
+        rows = self.storage.rows
+        return _storage_class(self.spaces)(
+            len(rows), capacity, self.spaces, rows.dtype, rows.device
+        )
+
+    def holds(self, count: int) -> Tensor:
+        """Which runs can draw from at least this many transitions."""
+        if self.protected is None:
+            return self.storage.written >= count
+        return self.storage.written + self.protected.written * (self.sampler.share > 0) >= count
 
     def __getitem__(self, index: Any) -> Any:
         # TorchRL indexes a pair within `self[:]`, which ends where the emptiest run does.
@@ -154,16 +141,56 @@ class RunReplayBuffer(_SavedByStateDict, TensorDictReplayBuffer):
         # TorchRL's own fails when each run gets one transition.
         tensordict.set("index", index.view(*tensordict.batch_size, 2))
 
+    def sample(self, batch_size: int | None = None, *arguments: Any, **options: Any) -> Any:
+        if self.protected is None:
+            return super().sample(batch_size, *arguments, **options)
+        if arguments or options:
+            raise UserError("With protected transitions, `sample` takes only a batch size.")
+        packed = self.peek(batch_size or self.batch_size)
+        self.sampler.advance(torch.ones_like(self.storage.ids))
+        return self.storage.unpack(*packed).to_tensordict()
+
     def draw(self, learns: Tensor) -> tuple[Tensor, ...]:
-        slots = self.sampler.slots(self.storage.sizes, self.batch_size, learns)
-        return self.storage.gather(self.storage.ids.unsqueeze(1), slots)
+        packed = self.peek(self.batch_size)
+        self.sampler.advance(learns)
+        return packed
+
+    def peek(self, count: int) -> tuple[Tensor, ...]:
+        """The next batch, packed, without using up its draws."""
+        own, *protected = (
+            storage.gather(storage.ids.unsqueeze(1), self.sampler.slots(storage.sizes, count))
+            for storage in self.storages
+        )
+        if self.protected is None:
+            return own
+        chosen = self.sampler.are_protected(self.storage.sizes, self.protected.sizes, count)
+        return tuple(
+            torch.where(chosen[(..., *[None] * (usual.ndim - 2))], kept, usual)
+            for usual, kept in zip(own, *protected, strict=True)
+        )
+
+    @property
+    def storages(self) -> list[RunStorage]:
+        return [self.storage] if self.protected is None else [self.storage, self.protected]
 
     def run_state(self) -> list[Tensor]:
-        return [*self.storage.run_state(), self.sampler.keys, self.sampler.batches_drawn]
+        of_storages = [tensor for storage in self.storages for tensor in storage.run_state()]
+        return [*of_storages, self.sampler.keys, *self.sampler.state_dict().values()]
 
     def state_dict(self) -> dict[str, Any]:
-        return {"storage": self.storage.state_dict(), "sampler": self.sampler.state_dict()}
+        state = {"storage": self.storage.state_dict(), "sampler": self.sampler.state_dict()}
+        if self.protected is not None:
+            state["protected"] = {
+                **self.protected.state_dict(),
+                "capacity": self.protected.capacity,
+            }
+        return state
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.storage.load_state_dict(state_dict["storage"])
         self.sampler.load_state_dict(state_dict["sampler"])
+        self.protected = None
+        if "protected" in state_dict:
+            self.protect(state_dict["protected"]["capacity"]).load_state_dict(
+                state_dict["protected"]
+            )

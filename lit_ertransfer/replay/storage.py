@@ -1,6 +1,7 @@
 """Where transitions are kept: one ring of rows for each run."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import torch
@@ -15,6 +16,7 @@ from lit_ertransfer.runs.spaces import Spaces
 
 SCALAR_COLUMNS = 3
 _VECTOR_WIDTH = 8
+_PART = 1024
 
 
 def row_width(spaces: Spaces) -> int:
@@ -84,6 +86,18 @@ class RunStorage(Storage):
     def at(self, slots: Tensor) -> Transitions:
         """The transitions in each run's `slots`, which are shaped `[runs, batch]`."""
         return self.unpack(*self.gather(self.ids.unsqueeze(1), slots))
+
+    def spread(self, run: int, most: int) -> Transitions:
+        """Up to `most` of one run's transitions, evenly spaced."""
+        size = int(self.sizes[run])
+        slots = torch.arange(min(size, most)).to(self.ids) * size // min(size, most)
+        return self.unpack(*self.gather(self.ids[run], slots))
+
+    def oldest_first(self, run: int) -> Iterator[Transitions]:
+        """All that one run holds, in parts."""
+        written, size = int(self.written[run]), int(self.sizes[run])
+        for numbers in torch.arange(written - size, written).to(self.ids).split(_PART):
+            yield self.unpack(*self.gather(self.ids[run], numbers % self.capacity))
 
     def _row(self, step: Transitions, *leading: Tensor) -> Tensor:
         flags = step.terminated + 2 * step.truncated + 4 * step.origin.unsqueeze(-1)

@@ -1,6 +1,6 @@
 """Transitions as plain tensors, and as the TensorDicts that TorchRL passes around."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -43,6 +43,10 @@ class Transitions(NamedTuple):
             truncated=after.get("truncated", done & ~terminated).reshape(column).bool(),
             origin=data.get("origin", torch.full_like(data["action"], OWN)),
         )
+
+    @classmethod
+    def join(cls, parts: Iterable["Transitions"]) -> "Transitions":
+        return cls(*(torch.cat(field) for field in zip(*parts, strict=True)))
 
     def at(self, index: Any) -> "Transitions":
         """Index every field's leading axes."""

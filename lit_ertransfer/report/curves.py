@@ -25,14 +25,14 @@ REQUIRED_COLUMNS = ["env", "source", "agent", "variant", "seed", "episode", "ste
 COLUMNS = [
     *REQUIRED_COLUMNS,
     *["clock", "floor", "status", "setup", "threshold"],
-    *["transfer_setup", "source_steps", "source_solved"],
+    *["transfer_setup", "source_steps", "source_solved", "extra_updates"],
 ]
 MISSING_COLUMNS = ["env", "source", "agent", "variant", "seed", "cause"]
 RUN_COLUMNS = ["env", "source", "agent", "variant", "setup", "transfer_setup", "seed"]
 CLOCK_COLUMNS = {"episodes": "episode", "steps": "step"}
 FILE_NAMES = ["curves.csv", "curves.csv.gz", "curves.csv.xz"]
 
-_WHOLE_NUMBERS = ["seed", "episode", "step", "source_steps"]
+_WHOLE_NUMBERS = ["seed", "episode", "step", "source_steps", "extra_updates"]
 _REAL_NUMBERS = ["score", "floor", "threshold"]
 _CHOICES = {
     "clock": ["episodes", "steps"],

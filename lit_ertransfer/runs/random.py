@@ -25,6 +25,11 @@ def stream_keys(runs: Sequence[Run], purpose: str) -> Tensor:
     return torch.tensor([int.from_bytes(digest, "little", signed=True) for digest in digests])
 
 
+def copy_keys(runs: Sequence[Run], purpose: str, copies: int) -> Tensor:
+    """`[runs, copies]`, for several envs of each run."""
+    return torch.stack([stream_keys(runs, f"{purpose}/{copy}") for copy in range(copies)], -1)
+
+
 def _draw(keys: Tensor, position: Tensor, count: int) -> Tensor:
     """The top bits of the `position`-th block of `count` draws: `[*keys.shape, count]`."""
     index = (position * count).unsqueeze(-1) + torch.arange(1, count + 1, device=keys.device)

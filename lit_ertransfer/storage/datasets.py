@@ -16,7 +16,7 @@ from lit_ertransfer.replay.buffer import bytes_per_transition
 from lit_ertransfer.replay.transitions import Transitions
 from lit_ertransfer.runs.spaces import Spaces
 from lit_ertransfer.storage.archive import read_archive, write_archive
-from lit_ertransfer.storage.encoding import decode, encode
+from lit_ertransfer.storage.encoding import encode
 from lit_ertransfer.storage.formats import damaged
 
 PART_BYTES = 32 * 2**20
@@ -76,15 +76,3 @@ def read_parts(path: Path, size: int, weights_checksum: str) -> Iterator[dict[st
             )
         yield read_archive(file, "dataset", part["checksum"])
     yield last
-
-
-def first_transitions(
-    parts: Iterable[Mapping[str, Any]], count: int, spaces: Spaces
-) -> Iterator[Transitions]:
-    """Decode `count` transitions piece by piece, and read no part beyond them."""
-    for part in parts:
-        for piece in decode(part, spaces):
-            yield piece.at(slice(count))
-            count -= len(piece.action)
-            if count <= 0:
-                return

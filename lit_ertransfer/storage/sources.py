@@ -1,28 +1,47 @@
 """A source on disk: one folder for each seed, with a manifest, weights and datasets."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from torch import Tensor
 
 from lit_ertransfer.errors import UserError
 from lit_ertransfer.replay.transitions import Transitions
 from lit_ertransfer.runs.spaces import Spaces
 from lit_ertransfer.storage.archive import read_archive, write_archive
-from lit_ertransfer.storage.datasets import first_transitions, read_parts, write_dataset
+from lit_ertransfer.storage.datasets import read_parts, write_dataset
+from lit_ertransfer.storage.encoding import decode
 from lit_ertransfer.storage.records import read_record, write_record
 
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
+GREEDY, REPLAY = "greedy", "replay"
+_DATASET = re.compile(r"([a-z]+[0-9.]*)-([1-9][0-9]*)\.safetensors")
 
 
 def seed_folder(family: Path, seed: int) -> Path:
     return family / f"seed-{seed}"
 
 
-def dataset_path(folder: Path, transitions: int) -> Path:
-    return folder / f"greedy-{transitions}.safetensors"
+class Dataset(NamedTuple):
+    """Transitions in the order played, named by how they were collected and how many they are."""
+
+    kind: str
+    size: int
+
+    @staticmethod
+    def kind_for(epsilon: float) -> str:
+        return f"epsilon{np.format_float_positional(epsilon, trim='-')}" if epsilon else GREEDY
+
+    @property
+    def epsilon(self) -> float:
+        return 0 if self.kind == GREEDY else float(self.kind.removeprefix("epsilon"))
+
+    def path(self, folder: Path) -> Path:
+        return folder / f"{self.kind}-{self.size}.safetensors"
 
 
 class Source:
@@ -47,50 +66,66 @@ class Source:
 
     @classmethod
     def write(
-        cls, folder: Path, manifest: Mapping[str, Any], weights: Mapping[str, Tensor]
+        cls,
+        folder: Path,
+        manifest: Mapping[str, Any],
+        weights: Mapping[str, Tensor] | None = None,
     ) -> None:
         """The manifest comes last, so a source that has one is whole."""
-        for stale in [folder / MANIFEST, *folder.glob("greedy-*.safetensors")]:
+        for stale in [folder / MANIFEST, *folder.glob("*-*.safetensors")]:
             stale.unlink(missing_ok=True)
-        checksum = write_archive(folder / WEIGHTS, "weights", weights)
+        checksum = None if weights is None else write_archive(folder / WEIGHTS, "weights", weights)
         write_record(folder / MANIFEST, "source", {**manifest, "weights_checksum": checksum})
+
+    @property
+    def has_weights(self) -> bool:
+        return self.manifest["weights_checksum"] is not None
 
     def weights(self) -> dict[str, Tensor]:
         """The networks that learned, by their names in the agent, without a run axis."""
+        if not self.has_weights:
+            raise UserError(f"{self.folder} holds transitions and no agent. Transfer its buffer.")
         return read_archive(self.folder / WEIGHTS, "weights", self.manifest["weights_checksum"])
 
-    def dataset_sizes(self) -> list[int]:
-        counts = (path.stem.removeprefix("greedy-") for path in self.folder.glob("greedy-*"))
-        return sorted(int(count) for count in counts if count.isdecimal())
+    def datasets(self) -> list[Dataset]:
+        names = (_DATASET.fullmatch(path.name) for path in self.folder.iterdir())
+        return sorted(Dataset(name[1], int(name[2])) for name in names if name)
 
-    def write_dataset(self, parts: Iterable[Transitions], count: int) -> None:
-        """Store the first `count` transitions of `parts`, which are each `[time]`, as they come."""
-        path = dataset_path(self.folder, count)
-        write_dataset(path, parts, count, self.spaces, self.manifest["weights_checksum"])
+    def usual_kind(self, preferred: str = GREEDY) -> str:
+        kinds = {dataset.kind for dataset in self.datasets()}
+        return kinds.pop() if len(kinds) == 1 else preferred
 
-    def dataset_for(self, count: int | None) -> Path:
-        """The smallest dataset with `count` transitions, or with no count, the largest."""
-        return dataset_path(self.folder, self._size_for(count))
-
-    def dataset(self, count: int | None = None) -> Iterator[Transitions]:
-        """The first `count` transitions of `dataset_for(count)`, in pieces of bounded size."""
-        size = self._size_for(count)
-        return first_transitions(self._parts(size), size if count is None else count, self.spaces)
-
-    def check_dataset(self, count: int | None = None) -> None:
-        """Verify every part of `dataset_for(count)`."""
-        for _ in self._parts(self._size_for(count)):
-            pass
-
-    def _size_for(self, count: int | None) -> int:
-        sizes = self.dataset_sizes()
-        enough = sizes[-1:] if count is None else [size for size in sizes if size >= count]
+    def dataset_for(self, kind: str | None = None, size: int | None = None) -> Dataset:
+        """The smallest of this kind with `size` transitions, or with no size, the largest."""
+        kind, held = kind or self.usual_kind(), self.datasets()
+        alike = [dataset for dataset in held if dataset.kind == kind]
+        enough = alike[-1:] if size is None else [each for each in alike if each.size >= size]
+        if not alike:
+            kinds = ", ".join(dict.fromkeys(dataset.kind for dataset in held)) or "none"
+            raise UserError(
+                f"{self.folder} holds no {kind} transitions (it has {kinds}). Change "
+                "transfer.collection, or give source.env so that they can be collected."
+            )
         if not enough:
             raise UserError(
-                f"{self.folder} holds {max(sizes, default=0):,} transitions, which is too few. "
+                f"{self.folder} holds {alike[-1].size:,} transitions, which is too few. "
                 "Lower source.transitions, or give source.env so that more can be collected."
             )
         return enough[0]
 
-    def _parts(self, size: int) -> Iterator[dict[str, Any]]:
-        return read_parts(dataset_path(self.folder, size), size, self.manifest["weights_checksum"])
+    def write_dataset(self, dataset: Dataset, parts: Iterable[Transitions]) -> None:
+        """Store the first transitions of `parts`, which are each `[time]`, as they come."""
+        path, checksum = dataset.path(self.folder), self.manifest["weights_checksum"]
+        write_dataset(path, parts, dataset.size, self.spaces, checksum)
+
+    def read(self, dataset: Dataset) -> Iterator[Transitions]:
+        """In pieces of bounded size."""
+        return (piece for part in self._parts(dataset) for piece in decode(part, self.spaces))
+
+    def check_dataset(self, dataset: Dataset) -> None:
+        for _ in self._parts(dataset):
+            pass
+
+    def _parts(self, dataset: Dataset) -> Iterator[dict[str, Any]]:
+        path = dataset.path(self.folder)
+        return read_parts(path, dataset.size, self.manifest["weights_checksum"])

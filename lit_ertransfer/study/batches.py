@@ -17,7 +17,7 @@ from lit_ertransfer.runs.duration import Duration
 from lit_ertransfer.study.arms import Arm, Entry, execution_key
 from lit_ertransfer.study.description import Study
 from lit_ertransfer.study.receipts import finished_budget
-from lit_ertransfer.training.memory import bytes_per_run
+from lit_ertransfer.training.memory import bytes_per_run, protected_by
 
 Item = TypeVar("Item")
 # The runs that have no batch yet, by budget and then by key.
@@ -99,12 +99,15 @@ def _pack(study: Study, unplaced: Unplaced) -> Iterator[list[Entry]]:
         schedule = (target.budget, target.evaluate_every, target.evaluation_episodes)
         groups[target.learner.batch_key(), schedule, execution_key(arm.execution)] += of_arm
     for group in groups.values():
-        yield from chunks(study, group, group[0].arm.example.target.learner)
+        protected = protected_by(arm.example for arm in {entry.arm for entry in group})
+        yield from chunks(study, group, group[0].arm.example.target.learner, protected)
 
 
-def chunks(study: Study, items: list[Item], learner: Learner) -> list[list[Item]]:
+def chunks(
+    study: Study, items: list[Item], learner: Learner, protected: int = 0
+) -> list[list[Item]]:
     """As few batches as the limits allow, of nearly equal size."""
-    most = max(1, min(study.batch_runs, study.batch_bytes // bytes_per_run(learner)))
+    most = max(1, min(study.batch_runs, study.batch_bytes // bytes_per_run(learner, protected)))
     count = math.ceil(len(items) / most)
     return [items[at * len(items) // count : (at + 1) * len(items) // count] for at in range(count)]
 

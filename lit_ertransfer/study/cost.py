@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from lit_ertransfer.agents.dqv import DQV
 from lit_ertransfer.data.module import expected_steps, will_compile
 from lit_ertransfer.runs.duration import Duration
-from lit_ertransfer.study.jobs import Job, SourceJob
+from lit_ertransfer.study.jobs import Job, SourceJob, TrialJob
 from lit_ertransfer.training.devices import multiply_adds_per_step
-from lit_ertransfer.training.memory import IMPORTS, bytes_per_run, bytes_to_collect
+from lit_ertransfer.training.memory import IMPORTS, bytes_per_run, bytes_to_collect, protected_by
 
 # One core of the machine in docs/performance.md, by whether the step is compiled.
 _SECONDS_TO_START = {True: 20, False: 2}
@@ -48,8 +48,11 @@ def _seconds_to_the_end(jobs: Sequence[Job], own: dict[str, float]) -> dict[str,
 
 def memory(job: Job) -> int:
     orders = job.orders if isinstance(job, SourceJob) else []
-    transitions = max((size for order in orders for size in order.sizes), default=0)
-    return max(job.runs * bytes_per_run(job.learner), bytes_to_collect(job.learner, transitions))
+    transitions = max((each.size for order in orders for each in order.datasets), default=0)
+    protected = protected_by(job.trials) if isinstance(job, TrialJob) else 0
+    return max(
+        job.runs * bytes_per_run(job.learner, protected), bytes_to_collect(job.learner, transitions)
+    )
 
 
 def peak_memory(batches: Sequence[int], processes: int) -> int:

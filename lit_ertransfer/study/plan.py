@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from lit_ertransfer.config.experiment import Execution
-from lit_ertransfer.config.trials import SourceRecipe
 from lit_ertransfer.errors import UserError
 from lit_ertransfer.hashing import digest
+from lit_ertransfer.storage.sources import Dataset
 from lit_ertransfer.study.arms import Arm, execution_key, kinds_of
 from lit_ertransfer.study.batches import Batch, chunks, place_runs, title
 from lit_ertransfer.study.description import Study
@@ -50,7 +50,8 @@ def make_plan(study: Study, arms: Sequence[Arm], out: Path) -> Plan:
             "Raise batch_runs or batch_gigabytes, or split it into several studies."
         )
 
-    families = {arm: family for arm in arms if (family := _family(arm))}
+    families = {arm: source_orders([arm.example]) for arm in arms}
+    paths = {arm: [order.recipe.path for order in families[arm]] for arm in arms}
     source_jobs, made_by = [], dict[SourceKey, str]()
     for chunk, execution in _source_batches(study, families):
         missing = [key for key, order in chunk.items() if not _is_cached(key, order)]
@@ -58,7 +59,7 @@ def make_plan(study: Study, arms: Sequence[Arm], out: Path) -> Plan:
         made_by |= dict.fromkeys(missing, source_jobs[-1].name)
 
     def needs(batch: Batch) -> frozenset[str]:
-        keys = [(families[arm], seed) for arm, seed in batch.entries if arm in families]
+        keys = [(path, seed) for arm, seed in batch.entries for path in paths[arm]]
         return frozenset(made_by[key] for key in keys if key in made_by)
 
     trial_jobs = [_trial_job(batch, needs(batch)) for batch in batches if not batch.finished]
@@ -68,32 +69,25 @@ def make_plan(study: Study, arms: Sequence[Arm], out: Path) -> Plan:
     return Plan(batches, sum(len(job.orders) for job in source_jobs), jobs, record)
 
 
-def _family(arm: Arm) -> Path | None:
-    """Where the cache holds this arm's sources, if they come from there."""
-    transfer = arm.example.transfer
-    return transfer.source.path if transfer and isinstance(transfer.source, SourceRecipe) else None
-
-
 def _source_batches(
-    study: Study, families: dict[Arm, Path]
+    study: Study, families: dict[Arm, list[SourceOrder]]
 ) -> Iterator[tuple[dict[SourceKey, SourceOrder], Execution]]:
     """Packed from all of the study's sources, so that the cache's state does not move them."""
     users = defaultdict(list)
-    for arm, family in families.items():
-        users[family].append(arm)
+    for arm, examples in families.items():
+        for order in examples:
+            users[order.recipe.path].append((arm, order))
     groups, executions = defaultdict[Any, dict[SourceKey, SourceOrder]](dict), {}
-    for family, arms in sorted(users.items()):
-        sizes = defaultdict[int, frozenset[int]](frozenset)
-        for arm in arms:
-            (order,) = source_orders([arm.example])
+    for family in sorted(users):
+        datasets = defaultdict[int, frozenset[Dataset]](frozenset)
+        for arm, order in users[family]:
             for seed in arm.seeds:
-                sizes[seed] |= order.sizes
-        recipe, execution = order.recipe, arms[0].execution
-        schedule = (recipe.budget, recipe.screen_every)
-        key = (recipe.learner.batch_key(), schedule, execution_key(execution))
+                datasets[seed] |= order.datasets
+        recipe, execution = order.recipe, users[family][0][0].execution
+        key = (recipe.batch_key(), execution_key(execution))
         executions[key] = execution
-        for seed in sorted(sizes):
-            groups[key][family, seed] = SourceOrder(recipe, seed, sizes[seed])
+        for seed in sorted(datasets):
+            groups[key][family, seed] = SourceOrder(recipe, seed, datasets[seed])
     for key, orders in groups.items():
         learner = next(iter(orders.values())).recipe.learner
         for chunk in chunks(study, list(orders.items()), learner):

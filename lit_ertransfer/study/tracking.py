@@ -73,6 +73,6 @@ def _run_id(token: str, experiment: Experiment) -> str:
 
 def _name(point: Point) -> str:
     learner, transfers = point.experiment.target.learner, point.experiment.transfers
-    tasks = f"{transfers[0].source.env} to {learner.env}" if transfers else learner.env
+    tasks = " to ".join(filter(None, [transfers[0].source_name if transfers else "", learner.env]))
     varied = [f"{name}={value}" for name, value in point.varied.items()]
     return ", ".join([learner.agent_name, tasks, *varied])

@@ -51,7 +51,7 @@ class Evaluate(Callback):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         agent, data = cast(Agent, pl_module), data_of(trainer)
-        if not data.stream.steps_played:  # a new fit, though perhaps not this callback's first
+        if not data.stream.has_begun:  # a new fit, though perhaps not this callback's first
             self._clear()
         self.agent, self.data = agent, data
         self.player = Player(agent, data, self.episodes)
@@ -61,7 +61,7 @@ class Evaluate(Callback):
         self._has_started = True
         intervals = [[self.every, data.budget]] * len(data.runs)
         agent.clock.set_alarm(self.state_key, intervals, self._snapshot)
-        if not data.stream.steps_played:
+        if not data.stream.has_begun:
             self._snapshot(agent.clock.ids)
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:

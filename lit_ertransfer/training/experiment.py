@@ -14,12 +14,18 @@ from lit_ertransfer.config.experiment import Experiment
 from lit_ertransfer.errors import UserError
 from lit_ertransfer.files import write_text
 from lit_ertransfer.report.build import write_fit_report
+from lit_ertransfer.report.runs import grouped
 from lit_ertransfer.runs.duration import Duration
 from lit_ertransfer.storage.records import write_record
 from lit_ertransfer.training.checkpointing import CHECKPOINT
 from lit_ertransfer.training.devices import place
 from lit_ertransfer.training.folders import earlier_record, exclusive
-from lit_ertransfer.training.memory import bytes_per_run, bytes_to_collect, check_memory
+from lit_ertransfer.training.memory import (
+    bytes_per_run,
+    bytes_to_collect,
+    check_memory,
+    protected_by,
+)
 from lit_ertransfer.training.progress import ShowProgress
 from lit_ertransfer.training.resuming import Terms, check_budget, differences, furthest_checkpoint
 from lit_ertransfer.training.sources import SourceOrder, make_sources, source_orders
@@ -40,7 +46,7 @@ def run_experiment(
     orders = source_orders(trials)
     terms = Terms(experiment.identity(), experiment.target.budget, execution.trainer)
     # What can be refused without the lock leaves no folder behind.
-    needed = len(trials) * bytes_per_run(experiment.target.learner)
+    needed = len(trials) * bytes_per_run(experiment.target.learner, protected_by(trials))
     check_memory(needed, f"{len(trials):,} runs")
     place(execution.trainer, experiment.target.learner, len(trials), needed)
     _check_source_memory(orders, execution.trainer)
@@ -88,8 +94,9 @@ def run_experiment(
 
 def _check_source_memory(orders: Sequence[SourceOrder], options: dict[str, Any]) -> None:
     """Only for what the cache lacks: a larger machine may have made the rest."""
-    if missing := [order for order in orders if not order.is_filled()]:
-        learner, size = missing[0].recipe.learner, max(missing[0].sizes)
+    for missing in _batches([order for order in orders if not order.is_filled()]):
+        learner = missing[0].recipe.learner
+        size = max((dataset.size for dataset in missing[0].datasets), default=0)
         untrained = sum(not order.is_trained() for order in missing)
         training, playing = untrained * bytes_per_run(learner), bytes_to_collect(learner, size)
         check_memory(training, "The sources")
@@ -103,10 +110,20 @@ def _progress(experiment: Experiment, phase: str) -> list[ShowProgress]:
 
 
 def _provide_sources(experiment: Experiment, orders: Sequence[SourceOrder]) -> None:
-    recipe = orders[0].recipe
-    watchers = _progress(experiment, f"Sources on {recipe.env}")
-    trained = make_sources(orders, experiment.execution, watchers)
-    log.info("Sources: %d trained, %d reused, in %s", trained, len(orders) - trained, recipe.path)
+    for batch in _batches(orders):
+        names = " and ".join(dict.fromkeys(order.recipe.env for order in batch))
+        made = make_sources(
+            batch, experiment.execution, _progress(experiment, f"Sources on {names}")
+        )
+        paths = " and ".join(dict.fromkeys(str(order.recipe.path) for order in batch))
+        how = "trained" if batch[0].recipe.trains else "played at random"
+        log.info("Sources: %d %s, %d reused, in %s", made, how, len(batch) - made, paths)
+
+
+def _batches(orders: Sequence[SourceOrder]) -> list[list[SourceOrder]]:
+    keys = {order.recipe.path: order.recipe for order in orders}
+    batch_keys = {path: recipe.batch_key() for path, recipe in keys.items()}
+    return list(grouped(orders, lambda order: batch_keys[order.recipe.path]).values())
 
 
 def _record_for(experiment: Experiment, out: Path) -> dict[str, Any]:

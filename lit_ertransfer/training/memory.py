@@ -1,15 +1,16 @@
 """How much memory a batch needs."""
 
+from collections.abc import Iterable
 from math import prod
 
 import psutil
 
-from lit_ertransfer.config.trials import Learner
+from lit_ertransfer.config.trials import Learner, Trial
 from lit_ertransfer.data.module import DTYPES
 from lit_ertransfer.errors import UserError
 from lit_ertransfer.networks.architecture import LayerShape, layer_shapes
 from lit_ertransfer.replay.buffer import bytes_per_transition
-from lit_ertransfer.training.datasets import IMAGE_ENVS, IMAGE_STEPS
+from lit_ertransfer.training.datasets import NUMBERS_AT_ONCE
 
 IMPORTS = 700 * 2**20
 SHRINK = "Use fewer seeds, fewer transitions, smaller buffers or a smaller network."
@@ -23,24 +24,29 @@ def layers_of(learner: Learner) -> list[LayerShape]:
     return layer_shapes(spaces, learner.hidden_sizes(), spaces.actions)
 
 
-def bytes_per_run(learner: Learner) -> int:
+def bytes_per_run(learner: Learner, protected: int = 0) -> int:
     """An estimate from the settings alone, since building a huge network would be the harm."""
     spaces, dtype, layers = learner.task.spaces, DTYPES[learner.precision], layers_of(learner)
     weights = sum((layer.fan_in + 1) * layer.outputs for layer in layers)
     units = prod(spaces.observation_shape) + sum(each.outputs * each.positions for each in layers)
     working = _COPIES_OF_WEIGHTS * weights + _COPIES_OF_ACTIVATIONS * learner.batch_size * units
     # Saving a checkpoint copies the buffer, unless that holds frames.
-    buffers = (1 if spaces.is_image else 2) * learner.buffer_size
+    buffers = (1 if spaces.is_image else 2) * (learner.buffer_size + protected)
     # An agent may have two networks.
     return buffers * bytes_per_transition(spaces, dtype) + 2 * working * dtype.itemsize
 
 
 def bytes_to_collect(learner: Learner, transitions: int) -> int:
-    """A source's dataset is held as steps, stacked, shuffled and as it is written."""
+    """Images are played and loaded a part at a time. Vectors are loaded whole, and shuffled."""
     spaces = learner.task.spaces
-    if spaces.is_image:  # a part at a time, with both observations whole
-        return 4 * min(transitions, IMAGE_STEPS * IMAGE_ENVS) * prod(spaces.observation_shape)
+    if spaces.is_image:
+        return 4 * min(NUMBERS_AT_ONCE, transitions * prod(spaces.observation_shape))
     return 4 * transitions * bytes_per_transition(spaces, DTYPES[learner.precision])
+
+
+def protected_by(trials: Iterable[Trial]) -> int:
+    """Every run of a batch has room for as many protected transitions as any of them keeps."""
+    return max((trial.transfer.protected for trial in trials if trial.transfer), default=0)
 
 
 def check_memory(needed: int, what: str) -> None:

@@ -21,9 +21,21 @@ class ScreenSources(Evaluate):
     the run's highest-scoring snapshot. With no threshold, a run trains for its whole budget.
     """
 
-    def __init__(self, every: str) -> None:
+    def __init__(self, every: str, at_once: bool = False) -> None:
+        """With `at_once`, no snapshot waits in the queue while its run trains on."""
         super().__init__(every, SCREENING_EPISODES)
+        self.at_once = at_once
         self.best: dict[int, dict[str, Any]] = {}
+
+    def on_train_batch_end(self, *arguments: Any) -> None:  # type: ignore[override]
+        if self.at_once:
+            self._play_queue()
+        super().on_train_batch_end(*arguments)
+
+    def _snapshot(self, rows: Tensor) -> None:
+        super()._snapshot(rows)
+        if self.at_once:
+            self.data.stream.end_stretch()
 
     def kept(self, agent: Agent) -> list[Tensor]:
         return list(_online_state(agent).values())

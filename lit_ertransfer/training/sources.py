@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from lightning import Callback
@@ -15,7 +16,7 @@ from lit_ertransfer.hashing import digest
 from lit_ertransfer.runs.run import Run
 from lit_ertransfer.storage.archive import read_archive
 from lit_ertransfer.storage.formats import damaged
-from lit_ertransfer.storage.sources import MANIFEST, WEIGHTS, Source, dataset_path, seed_folder
+from lit_ertransfer.storage.sources import MANIFEST, REPLAY, WEIGHTS, Dataset, Source, seed_folder
 from lit_ertransfer.training.batch import SHARED_OPTIONS, fit_batch
 from lit_ertransfer.training.datasets import fill
 from lit_ertransfer.training.devices import place, working_on
@@ -24,14 +25,16 @@ from lit_ertransfer.training.memory import bytes_to_collect
 from lit_ertransfer.training.provenance import Provenance
 from lit_ertransfer.training.screening import ScreenSources
 
+_UNTRAINED = {"agent": None, "solved": None, "diverged": False, "cost": {"steps": 0, "episodes": 0}}
+
 
 @dataclass(frozen=True)
 class SourceOrder:
-    """One seed's source, with the sizes of the datasets that are wanted from it."""
+    """One seed's source, with the datasets that it is to play."""
 
     recipe: SourceRecipe
     seed: int
-    sizes: frozenset[int]
+    datasets: frozenset[Dataset]
 
     @property
     def folder(self) -> Path:
@@ -46,13 +49,19 @@ class SourceOrder:
         return self.recipe.learner.run(self.seed, "source", role="source")
 
     def is_trained(self) -> bool:
-        return _is_trained(self.folder)
+        if not self.recipe.trains:
+            return (self.folder / MANIFEST).exists()
+        if not _is_trained(self.folder):
+            return False
+        return not self.recipe.keeps_replay or any(
+            dataset.kind == REPLAY for dataset in Source(self.folder).datasets()
+        )
 
-    def missing_sizes(self) -> list[int]:
-        return [size for size in self.sizes if not dataset_path(self.folder, size).exists()]
+    def missing(self) -> list[Dataset]:
+        return [dataset for dataset in self.datasets if not dataset.path(self.folder).exists()]
 
     def is_filled(self) -> bool:
-        return self.is_trained() and not self.missing_sizes()
+        return self.is_trained() and not self.missing()
 
     def check_stored(self) -> None:
         """Read what the cache holds of this source, so that damage shows before any training."""
@@ -62,9 +71,11 @@ class SourceOrder:
         found = source.manifest["recipe"], source.manifest["seed"]
         if found != (digest(self.recipe.identity()), self.seed):
             raise damaged(self.folder / MANIFEST, "source", "it has another seed or settings")
-        source.weights()
-        for size in self.sizes - set(self.missing_sizes()):
-            source.check_dataset(size)
+        if self.recipe.trains:
+            source.weights()
+        for dataset in source.datasets():
+            if dataset in self.datasets or dataset.kind == REPLAY:
+                source.check_dataset(dataset)
 
 
 def _is_trained(folder: Path) -> bool:
@@ -75,10 +86,15 @@ def source_orders(trials: Iterable[Trial]) -> list[SourceOrder]:
     """The sources that these trials need from the cache, each once."""
     orders: dict[tuple[Path, int], SourceOrder] = {}
     for trial in trials:
-        if trial.transfer and isinstance(recipe := trial.transfer.source, SourceRecipe):
-            key, sizes = (recipe.path, trial.seed), frozenset({trial.transfer.transitions or 0})
-            earlier = orders[key].sizes if key in orders else frozenset()
-            orders[key] = SourceOrder(recipe, trial.seed, sizes | earlier)
+        if (transfer := trial.transfer) is None:
+            continue
+        kind, size = transfer.collection, transfer.transitions
+        wanted = frozenset([Dataset(kind, size)] if kind and size else [])
+        for recipe in transfer.sources:
+            if isinstance(recipe, SourceRecipe):
+                key = recipe.path, trial.seed
+                earlier = orders[key].datasets if key in orders else frozenset()
+                orders[key] = SourceOrder(recipe, trial.seed, wanted | earlier)
     return [orders[key] for key in sorted(orders)]
 
 
@@ -107,17 +123,20 @@ def make_sources(
                 untrained = [order for order in orders if order.name in begun]
             else:
                 checkpoint.unlink()
-        if untrained:
+        if untrained and not untrained[0].recipe.trains:
+            for order in untrained:
+                Source.write(order.folder, {**_description(order), **_UNTRAINED})
+        elif untrained:
             _train(untrained, execution, checkpoint, watchers)
         checkpoint.unlink(missing_ok=True)
         _remove_spent_checkpoints(checkpoint.parent)
-        for size in sorted({size for order in orders for size in order.missing_sizes()}):
-            wanting = [order for order in orders if size in order.sizes]
+        for dataset in sorted({dataset for order in orders for dataset in order.missing()}):
+            wanting = [order for order in orders if dataset in order.datasets]
             learner = wanting[0].recipe.learner
-            needed = bytes_to_collect(learner, size)
+            needed = bytes_to_collect(learner, dataset.size)
             device = place(execution.trainer, learner, len(wanting), needed).device
             with working_on(device):
-                fill(learner, {order.folder: order.run for order in wanting}, size, device)
+                fill(learner, {order.folder: order.run for order in wanting}, dataset, device)
     return len(untrained)
 
 
@@ -141,7 +160,7 @@ def _train(
     watchers: Sequence[Callback],
 ) -> None:
     recipe = orders[0].recipe
-    screen, provenance = ScreenSources(str(recipe.screen_every)), Provenance()
+    screen, provenance = ScreenSources(str(recipe.screen_every), recipe.keeps_replay), Provenance()
     _, data = fit_batch(
         recipe.learner,
         [order.run for order in orders],
@@ -160,16 +179,27 @@ def _train(
         learner = order.recipe.learner
         facts, weights = screen.outcome(row)
         manifest = {
-            "env": learner.env,
-            "physics": learner.task.complete_physics(learner.physics),
-            "options": learner.options,
-            "spaces": asdict(data.spaces),
+            **_description(order),
             "agent": {"class_path": learner.class_path, "init_args": learner.init_args},
-            "seed": order.seed,
             **facts,
             "diverged": bool(data.stream.diverged[row]) and not facts["solved"],
             "budget": str(order.recipe.budget),
-            "recipe": digest(order.recipe.identity()),
             "made_with": provenance.record(),
         }
         Source.write(order.folder, manifest, weights)
+        if recipe.keeps_replay:
+            storage = data.buffer.storage
+            dataset = Dataset(REPLAY, int(storage.sizes[row]))
+            Source(order.folder).write_dataset(dataset, storage.oldest_first(row))
+
+
+def _description(order: SourceOrder) -> dict[str, Any]:
+    learner = order.recipe.learner
+    return {
+        "env": learner.env,
+        "physics": learner.task.complete_physics(learner.physics),
+        "options": learner.options,
+        "spaces": asdict(learner.task.spaces),
+        "seed": order.seed,
+        "recipe": digest(order.recipe.identity()),
+    }

@@ -10,8 +10,9 @@ import pandas as pd
 from lightning import Callback, LightningModule, Trainer
 
 from lit_ertransfer.config import trainer
+from lit_ertransfer.config.callbacks import transfer_callbacks
 from lit_ertransfer.config.experiment import Execution
-from lit_ertransfer.config.trials import TransferRecipe, Trial
+from lit_ertransfer.config.trials import Trial
 from lit_ertransfer.data.module import TransitionDataModule
 from lit_ertransfer.files import atomic, write_text
 from lit_ertransfer.report.csv_files import guarded
@@ -24,9 +25,6 @@ from lit_ertransfer.training.batch import fit_batch
 from lit_ertransfer.training.checkpointing import CHECKPOINT
 from lit_ertransfer.training.evaluation import Evaluate
 from lit_ertransfer.training.provenance import Provenance
-from lit_ertransfer.transfer.buffer import LoadBuffer
-from lit_ertransfer.transfer.head import ResetHead
-from lit_ertransfer.transfer.weights import LoadWeights
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +52,7 @@ def train_trials(
         callback
         for group, recipe in recipes.items()
         if recipe is not None
-        for callback in _transfer_callbacks(recipe, group)
+        for callback in transfer_callbacks(recipe, group)
     ]
     evaluate = Evaluate(str(target.evaluate_every), target.evaluation_episodes)
     sources, provenance = SourceFacts(trials), Provenance()
@@ -112,25 +110,17 @@ class SourceFacts(Callback):
 
 
 def _source_facts(trial: Trial) -> dict[str, Any]:
-    if trial.transfer is None:
+    """Several sources cost the sum of their steps, and are solved if none is unsolved."""
+    sources = trial.transfer.sources if trial.transfer else []
+    manifests = [Source.find(source.path, trial.seed).manifest for source in sources]
+    if not manifests:
         return {}
-    manifest = Source.find(trial.transfer.source.path, trial.seed).manifest
+    verdicts = [manifest["solved"] for manifest in manifests if manifest["solved"] is not None]
     return {
-        "source_steps": manifest["cost"]["steps"],
-        "source_solved": {None: ""}.get(manifest["solved"], str(manifest["solved"])),
-        "source_diverged": manifest["diverged"],
+        "source_steps": sum(manifest["cost"]["steps"] for manifest in manifests),
+        "source_solved": str(all(verdicts)) if verdicts else "",
+        "source_diverged": any(manifest["diverged"] for manifest in manifests),
     }
-
-
-def _transfer_callbacks(recipe: TransferRecipe, variant: str) -> list[Callback]:
-    callbacks: list[Callback] = []
-    if recipe.loads_buffer:
-        callbacks.append(LoadBuffer(recipe.source.path, variant, recipe.transitions))
-    if recipe.loads_weights:
-        callbacks.append(LoadWeights(recipe.source.path, variant, recipe.copy_v))
-        if not recipe.keep_head:
-            callbacks.append(ResetHead(variant))
-    return callbacks
 
 
 def _curves(
@@ -143,7 +133,8 @@ def _curves(
     # The last point of an earlier, lower budget is not a point of this one.
     clock = scores[CLOCK_COLUMNS[budget.unit]]
     scores = scores[(clock % every.count == 0) | (clock == budget.count)]
-    runs = []
+    runs: list[dict[str, Any]] = []
+    extra_updates = data.stream.extra.taken.tolist()
     endings = zip(data.stream.diverged.tolist(), data.stream.finished.tolist(), strict=True)
     for trial, facts, (diverged, finished) in zip(trials, source_facts, endings, strict=True):
         task = trial.target.learner.task
@@ -155,7 +146,7 @@ def _curves(
             "threshold": task.threshold,
             "status": "diverged" if diverged else "complete" if finished else "stopped",
         }
-        runs.append(run)
+        runs.append({**run, "extra_updates": extra_updates[len(runs)]})
     scores = pd.concat([scores, *_points_lost(scores, data, every)])
     return tidy(pd.DataFrame(runs).join(scores.set_index("run"), how="inner"))
 

@@ -11,13 +11,14 @@ from torch import Tensor
 from lit_ertransfer.agents.base import Agent
 from lit_ertransfer.data.module import TransitionDataModule, data_of
 from lit_ertransfer.errors import UserError, unknown_name
+from lit_ertransfer.runs.duration import Duration
 from lit_ertransfer.runs.run import SCRATCH, variant_list
 
 log = logging.getLogger(__name__)
 
 
 class Transfer(Callback):
-    """A change to some runs before their first step.
+    """A change to some runs before their first step, and if `every` is set, during training.
 
     Args:
         variant: The label, or labels, of the runs to change. The default is all runs but
@@ -26,6 +27,9 @@ class Transfer(Callback):
 
     # The method that does without this callback.
     other_method = ""
+    # How often `during` is called, on each run's own clock.
+    every: Duration | str | None = None
+    variants: list[str] | None = None
 
     def __init__(self, variant: str | Collection[str] | None = None) -> None:
         self.variants = None if variant is None else variant_list(variant)
@@ -33,6 +37,27 @@ class Transfer(Callback):
     def apply(self, agent: Agent, data: TransitionDataModule, rows: Tensor) -> str:
         """Change the runs at `rows` in place, and return a phrase that says what was done."""
         raise NotImplementedError
+
+    def during(self, agent: Agent, data: TransitionDataModule, rows: Tensor) -> None:
+        """Change the runs that are due. Tensors now hold only the runs that are still going."""
+
+    @property
+    def state_key(self) -> str:
+        return self._generate_state_key(variants=self.variants)
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self.every is None:
+            return
+        agent, data = cast(Agent, pl_module), data_of(trainer)
+        chosen, every = set(self.rows(data)), Duration.parse(self.every, "every")
+
+        def act(rows: Tensor) -> None:
+            self.during(agent, data, rows)
+            if data.stream.extra.left.any():
+                data.stream.end_stretch()
+
+        intervals = [[every] * (row in chosen) for row in range(len(data.runs))]
+        agent.clock.set_alarm(f"transfer {id(self)}", intervals, act)
 
     def rows(self, data: TransitionDataModule) -> list[int]:
         labels = [run.variant for run in data.runs]
@@ -45,7 +70,7 @@ class Transfer(Callback):
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         agent, data = cast(Agent, pl_module), data_of(trainer)
-        if trainer.ckpt_path or data.stream.steps_played:  # these runs already hold the transfer
+        if trainer.ckpt_path or data.stream.has_begun:  # these runs already hold the transfer
             return
         rows = torch.tensor(self.rows(data), device=data.device)
         with torch.no_grad():

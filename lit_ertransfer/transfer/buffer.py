@@ -1,7 +1,8 @@
 """Buffer transfer: the target starts with the source's experience in its replay buffer."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import get_args
 
 import torch
 from tensordict import TensorDictBase
@@ -9,99 +10,140 @@ from torch import Tensor
 from torchrl.data import ReplayBuffer
 
 from lit_ertransfer.agents.base import Agent
-from lit_ertransfer.checks import require_count
+from lit_ertransfer.checks import require, require_count
 from lit_ertransfer.data.module import TransitionDataModule
-from lit_ertransfer.errors import UserError
-from lit_ertransfer.replay.buffer import RunReplayBuffer
-from lit_ertransfer.replay.transitions import NEEDED_KEYS, TRANSFERRED, Transitions
-from lit_ertransfer.storage.sources import Source
-from lit_ertransfer.transfer.actions import action_map
+from lit_ertransfer.errors import UserError, unknown_name
+from lit_ertransfer.replay.transitions import TRANSFERRED, Transitions
+from lit_ertransfer.runs.duration import Duration
+from lit_ertransfer.runs.random import permutation
 from lit_ertransfer.transfer.base import Transfer, one_for_each
+from lit_ertransfer.transfer.offers import given_offer, stored_offer
+from lit_ertransfer.transfer.selection import Offer, Part
+
+Experience = Path | str | TensorDictBase | ReplayBuffer
 
 
 class LoadBuffer(Transfer):
-    """Fills the replay buffer. The source's transitions leave it first, as the oldest.
+    """Fills the replay buffer, where the source's transitions are the first to leave.
 
     Args:
         source: The folder of a stored source, a replay buffer, or transitions with TorchRL's
-            standard keys: `[time]` for all chosen runs, or `[runs, time]`.
+            standard keys: `[time]` for all chosen runs, or `[runs, time]`. Or a list of these.
         variant: The label, or labels, of the runs to change. The default is as in `Transfer`.
-        transitions: How many to take. The default is all.
+        amount: How many transitions to take, in equal parts from each source. The default is all.
+        part: Which to take: `random`, the `newest`, or those of the `best` episodes.
+        share: Keep them apart and for good, and make them this share of each batch.
+        fade: The duration over which that share falls to 0.
+        collection: Which kind of a stored source's datasets to read, such as `epsilon0.7`.
+            The default is `greedy`, or its only kind.
+        transitions: Read its smallest dataset of at least this size. The default is its largest.
     """
 
     other_method = "model"
 
     def __init__(
         self,
-        source: Path | str | TensorDictBase | ReplayBuffer,
+        source: Experience | Sequence[Experience],
         variant: str | Collection[str] | None = None,
+        *,
+        amount: int | None = None,
+        part: Part = "random",
+        share: float | None = None,
+        fade: str | None = None,
+        collection: str | None = None,
         transitions: int | None = None,
     ) -> None:
         super().__init__(variant)
-        if transitions is not None:
-            require_count("transitions", transitions)
-        self.source = source[:] if isinstance(source, ReplayBuffer) else source
-        self._spaces = source.spaces if isinstance(source, RunReplayBuffer) else None
-        self.count = transitions
+        if amount is not None:
+            require_count("transfer.amount", amount, at_least=0, at_most=2**31)
+        if part not in get_args(Part):
+            raise unknown_name("transfer.part", part, get_args(Part))
+        if share is not None:
+            require("transfer.share", share, above=0, at_most=1)
+        elif fade is not None:
+            raise UserError(
+                "transfer.fade is set, but there is no share to fade. Set transfer.share."
+            )
+        self.fade = None if fade is None else Duration.parse(fade, "transfer.fade")
+        self.amount, self.part, self.share = amount, part, share
+        self.collection, self.transitions = collection, transitions
+        given = source if isinstance(source, list | tuple) else [source]
+        self._spaces = [getattr(each, "spaces", None) for each in given]
+        self._sources = [each[:] if isinstance(each, ReplayBuffer) else each for each in given]
+
+    def adapt(self, transitions: Transitions) -> Transitions:
+        """A subclass may change or drop transitions here, on their way into a buffer."""
+        return transitions
 
     def apply(self, agent: Agent, data: TransitionDataModule, rows: Tensor) -> str:
-        offered = 0
-        for row, parts in zip(rows.tolist(), self._datasets(data, rows), strict=True):
-            count = 0
-            for part in parts:
-                origin = torch.full_like(part.action, TRANSFERRED)
-                data.buffer.storage.append_many(row, part._replace(origin=origin))
-                count += len(origin)
-            offered = max(offered, count)
-        done = f"loaded {min(offered, data.buffer_size):,} source transitions into each buffer"
-        if offered > data.buffer_size:
-            done += f", and left out {offered - data.buffer_size:,} that did not fit"
-        return done
+        offers = [self._offers(data, rows, at) for at in range(len(rows))]
+        storage = data.buffer.storage
+        if self.share is not None:
+            held = (
+                0 if data.buffer.protected is None else int(data.buffer.protected.sizes[rows].max())
+            )
+            storage = data.buffer.protect(held + max(sum(self._amounts(each)) for each in offers))
+            data.buffer.sampler.set_share(rows, self.share, self.fade)
+        before = storage.written[rows]
+        for row, of_run in zip(rows.tolist(), offers, strict=True):
+            for piece in self._pieces(of_run):
+                if len((adapted := self.adapt(piece)).action):
+                    storage.append_many(row, adapted)
+        offered = storage.written[rows] - before
+        fewest, most = (int(count.clamp_max(storage.capacity)) for count in offered.aminmax())
+        loaded = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
+        done = f"loaded {loaded} source transitions into each buffer"
+        if offered.max() > most:
+            done += f", and left out {int(offered.max()) - most:,} that did not fit"
+        return done + self._use()
 
-    def _datasets(
-        self, data: TransitionDataModule, rows: Tensor
-    ) -> Iterator[Iterable[Transitions]]:
-        """For each run, in parts, so that loading needs little memory."""
-        if isinstance(self.source, TensorDictBase):
-            given = self.source.unsqueeze(0) if self.source.ndim == 1 else self.source
-            if given.ndim != 2 or given.shape[1] < (self.count or 1):
-                wanted = f"[time] or [runs, time], with at least {self.count or 1:,} in time"
-                raise UserError(f"The transitions have shape {list(given.shape)}. Give {wanted}.")
-            spaces = self._spaces or data.spaces
-            actions = action_map("buffer", spaces, data.task.name, data.spaces)
-            for at in one_for_each(len(given), rows, "transitions"):
-                yield _mapped([_checked(given[at, : self.count], data)], actions)
-            return
-        for row in rows.tolist():
-            run = data.runs[row]
-            source = Source.find(self.source, run.seed)
-            actions = action_map(source.manifest["env"], source.spaces, run.env, data.spaces)
-            yield _mapped(source.dataset(self.count), actions)
+    def _use(self) -> str:
+        if self.share is None:
+            return ""
+        fading = f", fading over {self.fade}" if self.fade else ""
+        return f", as {100 * self.share:g}% of each batch{fading}"
 
+    def _offers(self, data: TransitionDataModule, rows: Tensor, at: int) -> list[Offer]:
+        run, offers = data.runs[int(rows[at])], []
+        for source, spaces in zip(self._sources, self._spaces, strict=True):
+            if not isinstance(source, TensorDictBase):
+                offers.append(
+                    stored_offer(source, self.collection, self.transitions, run, data.spaces)
+                )
+                continue
+            given = source.unsqueeze(0) if source.ndim == 1 else source
+            if given.ndim != 2 or not given.shape[1]:
+                raise UserError(
+                    f"The transitions have shape {list(given.shape)}. "
+                    "Give [time] or [runs, time], with at least 1 in time."
+                )
+            own = given[one_for_each(len(given), rows, "transitions")[at]]
+            offers.append(given_offer(own, spaces, run, data))
+        return offers
 
-def _mapped(parts: Iterable[Transitions], actions: list[int]) -> Iterator[Transitions]:
-    for part in parts:
-        indices = part.action.long()
-        yield part._replace(action=indices.new_tensor(actions)[indices])
+    def _amounts(self, offers: Sequence[Offer]) -> list[int]:
+        if self.amount is None:
+            return [offer.size for offer in offers]
+        amounts = [(self.amount + at) // len(offers) for at in range(len(offers))]
+        for offer, amount in zip(offers, amounts, strict=True):
+            # Nobody can know beforehand how much a source's training leaves in its buffer.
+            if amount > offer.size and not offer.begins_midway:
+                raise UserError(
+                    f"{amount:,} transitions are wanted of a source that has {offer.size:,}. "
+                    "Lower the amount."
+                )
+        return [min(amount, offer.size) for offer, amount in zip(offers, amounts, strict=True)]
 
-
-def _checked(given: TensorDictBase, data: TransitionDataModule) -> Transitions:
-    if missing := [key for key in NEEDED_KEYS if given.get(key, None) is None]:
-        raise UserError(
-            f"The transitions lack the keys {missing}. Add them, as TorchRL names them."
+    def _pieces(self, offers: Sequence[Offer]) -> Iterator[Transitions]:
+        """One at a time, so that loading needs little memory. `origin` numbers the sources."""
+        pieces = (
+            piece._replace(origin=torch.full_like(piece.action, TRANSFERRED + number))
+            for number, (offer, amount) in enumerate(
+                zip(offers, self._amounts(offers), strict=True)
+            )
+            for piece in offer.take(self.part, amount)
         )
-    transitions = Transitions.from_tensordict(given)
-    action, shape = transitions.action, tuple(transitions.observation.shape[1:])
-    are_indices = (
-        action.ndim == 1 and torch.isin(action.cpu(), torch.arange(data.spaces.actions)).all()
-    )
-    shapes = {shape, transitions.next_observation.shape[1:]}
-    if shapes != {data.spaces.observation_shape} or not are_indices:
-        raise UserError(
-            f"The transitions have observations of shape {shape} and actions of shape "
-            f"{tuple(action.shape[1:])} up to {action.max()}, but {data.task.name} has "
-            f"{data.spaces}. Give its observations, and actions as indices from 0."
-        )
-    if not all(field.isfinite().all() for field in transitions):
-        raise UserError("The transitions hold a NaN or an infinity. Leave those rows out.")
-    return transitions
+        if len(offers) == 1 or offers[0].is_image or self.amount == 0:
+            return pieces
+        joined = Transitions.join(pieces)  # mixed, so that no source is pushed out first
+        return iter([joined.at(permutation(offers[0].key, len(joined.action)))])

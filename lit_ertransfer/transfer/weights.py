@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
+from lightning import LightningModule, Trainer
 from torch import Tensor
 
 from lit_ertransfer.agents.base import Agent
-from lit_ertransfer.data.module import TransitionDataModule
+from lit_ertransfer.data.module import TransitionDataModule, data_of
 from lit_ertransfer.errors import UserError
 from lit_ertransfer.storage.sources import Source
 from lit_ertransfer.transfer.actions import action_map
@@ -41,7 +42,7 @@ class LoadWeights(Transfer):
     def apply(self, agent: Agent, data: TransitionDataModule, rows: Tensor) -> str:
         for row, (weights, actions) in zip(rows.tolist(), self._weights(data, rows), strict=True):
             for parameter, columns, values in match_weights(weights, agent, self.copy_v, actions):
-                parameter[row][..., columns] = values.to(parameter)
+                parameter[row : row + 1][..., columns] = values.to(parameter)
         return "copied the source's Q-network" + (" and V-network" if self.copy_v else "")
 
     def _weights(
@@ -67,6 +68,19 @@ class LoadWeights(Transfer):
             yield source.weights(), actions
 
 
+class AfterWeights(Transfer):
+    """A change to copied weights."""
+
+    other_method = "buffer"
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        data, callbacks = data_of(trainer), trainer.callbacks  # type: ignore[attr-defined]
+        name = type(self).__name__
+        for later in callbacks[callbacks.index(self) :]:
+            if isinstance(later, LoadWeights) and set(later.rows(data)) & set(self.rows(data)):
+                raise UserError(f"LoadWeights would undo {name}. List {name} after it.")
+
+
 def match_weights(
     weights: Mapping[str, Tensor], agent: Agent, copy_v: bool, actions: list[int]
 ) -> list[tuple[Tensor, list[int] | slice, Tensor]]:
@@ -83,7 +97,9 @@ def match_weights(
             raise UserError(f"copy_v is set, but the {side} agent has no V-network. Unset it.")
     source_shapes = {name: tuple(values.shape) for name, values in offered.items()}
     columns = {name: actions if name.startswith("q.head.") else slice(None) for name in wanted}
-    target_shapes = {name: tuple(wanted[name][0][..., columns[name]].shape) for name in wanted}
+    target_shapes = {name: tuple(parameter.shape[1:]) for name, parameter in wanted.items()}
+    for name in ("q.head.weight", "q.head.bias"):
+        target_shapes[name] = (*target_shapes[name][:-1], len(actions))
     if source_shapes != target_shapes:
         raise UserError(
             f"The source's layers {_layers(source_shapes)} differ from the target's "

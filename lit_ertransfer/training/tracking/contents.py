@@ -2,6 +2,10 @@
 
 import math
 import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -43,17 +47,21 @@ def summary_of(curves: pd.DataFrame, comparisons: pd.DataFrame) -> dict[str, flo
     return {name: float(value) for name, value in summary.items() if math.isfinite(value)}
 
 
-def source_artifact(experiment: Experiment) -> Any:
+def source_artifacts(experiment: Experiment) -> Iterator[Any]:
     """The files that the fit read, laid out so that a download serves as `source.path`."""
     import wandb
 
-    recipe = experiment.transfers[0]
-    path = recipe.source.path
-    artifact = wandb.Artifact(re.sub(r"[^\w.-]", "-", path.name, flags=re.ASCII)[:128], "source")
-    for source in {s.folder: s for s in (Source.find(path, n) for n in experiment.seeds)}.values():
-        files = [source.folder / MANIFEST, source.folder / WEIGHTS]
-        if any(transfer.loads_buffer for transfer in experiment.transfers):
-            files.append(source.dataset_for(recipe.transitions))
-        for file in files:
+    files = defaultdict[Path, set[Path]](set)
+    for transfer, seed in product(experiment.transfers, experiment.seeds):
+        for path in (source.path for source in transfer.sources):
+            source = Source.find(path, seed)
+            files[path] |= {*source.folder.glob(MANIFEST), *source.folder.glob(WEIGHTS)}
+            if transfer.loads_buffer:
+                dataset = source.dataset_for(transfer.collection, transfer.transitions)
+                files[path] |= {*source.folder.glob(f"{dataset.path(path).stem}.*")}
+    for path, of_source in files.items():
+        name = re.sub(r"[^\w.-]", "-", path.name, flags=re.ASCII)[:128]
+        artifact = wandb.Artifact(name, "source")
+        for file in sorted(of_source):
             artifact.add_file(str(file), file.relative_to(path).as_posix())
-    return artifact
+        yield artifact

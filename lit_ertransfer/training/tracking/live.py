@@ -8,6 +8,7 @@ import torch
 from lightning import Callback, LightningModule, Trainer
 
 from lit_ertransfer.data.module import TransitionDataModule, data_of
+from lit_ertransfer.replay.transitions import OWN
 from lit_ertransfer.training.evaluation import Evaluate
 from lit_ertransfer.training.tracking.run import TrackedRun
 
@@ -66,13 +67,16 @@ def _env_steps(data: TransitionDataModule) -> int:
 
 @torch.no_grad()
 def _learning(data: TransitionDataModule) -> dict[str, float]:
-    """Epsilon, and each variant's greedy Q value on observations from all over its buffers."""
+    """Epsilon, and each variant's greedy Q value over its buffers and source share of a batch."""
     agent, storage = data.stream.agent, data.buffer.storage
     spread = torch.arange(_OBSERVATIONS, device=data.device)
     slots = spread * storage.sizes.unsqueeze(1) // _OBSERVATIONS
     values = agent(storage.at(slots).observation).amax(-1).mean(-1).cpu()
+    next_batch = storage.unpack(*data.buffer.peek(data.batch_size))
+    shares = (next_batch.origin != OWN).float().mean(1).cpu()
     metrics = {"epsilon": float(agent.exploration.epsilon(agent.clock.episodes).mean())}
     for variant in dict.fromkeys(run.variant for run in data.runs):
         own = torch.tensor([run.variant == variant for run in data.runs])
         metrics[f"q/{variant}"] = float(values[own].nanmean())
+        metrics[f"source_share/{variant}"] = float(shares[own].mean())
     return metrics

@@ -12,7 +12,7 @@ from lit_ertransfer.config.experiment import Experiment
 from lit_ertransfer.hashing import digest
 from lit_ertransfer.report.curves import CLOCK_COLUMNS
 from lit_ertransfer.training.tracking.connection import Connection
-from lit_ertransfer.training.tracking.contents import mean_scores, source_artifact, summary_of
+from lit_ertransfer.training.tracking.contents import mean_scores, source_artifacts, summary_of
 from lit_ertransfer.training.tracking.ledger import Ledger
 from lit_ertransfer.training.tracking.logger import STEP, ResumableLogger
 
@@ -97,8 +97,9 @@ class TrackedRun:
                 # Copies, because W&B would make links, which break when `out` moves.
                 copy = shutil.copy(folder / name, run.dir)
                 run.save(copy, base_path=run.dir, policy="now", glob=False)
-            if self.experiment.wandb.log_sources and self.experiment.transfers:
-                run.log_artifact(source_artifact(self.experiment))
+            if self.experiment.wandb.log_sources:
+                for artifact in source_artifacts(self.experiment):
+                    run.log_artifact(artifact)
             self._has_final_results = not (curves["status"] == "stopped").any()
 
     def _request(self) -> str:

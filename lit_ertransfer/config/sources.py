@@ -1,0 +1,76 @@
+"""From the `source` block to checked descriptions of sources."""
+
+from dataclasses import asdict
+from typing import Any
+
+from lit_ertransfer.checks import given_folder, given_path
+from lit_ertransfer.config.layers import follows_target
+from lit_ertransfer.config.learners import checked_learner, or_default, time_limit_notices
+from lit_ertransfer.config.settings import SourceSettings
+from lit_ertransfer.config.trials import SourceRecipe, StoredSource
+from lit_ertransfer.envs.tasks import OPTIONS
+from lit_ertransfer.errors import UserError
+from lit_ertransfer.runs.duration import Duration
+from lit_ertransfer.storage.sources import Source
+
+_OF_THE_TASK = [name for name in ("env", "physics", *OPTIONS) if name != "floor"]
+
+
+def named_sources(
+    settings: dict[str, Any], seeds: list[int], notices: list[str]
+) -> list[SourceRecipe | StoredSource]:
+    """The block's own source, then those under `also`, which take from it what they leave out."""
+    block = settings["source"]
+    if block["path"] is not None:
+        kept = {name: block[name] for name in ("path", "transitions", "also")}
+        defaults = asdict(SourceSettings(**kept))
+        inherited = any("path" not in entry for entry in block["also"])
+        unused = [f"source.{name}" for name in block if block[name] != defaults[name]]
+        if unused and not inherited:
+            notices.append(f"source.path is set, so these are unused: {', '.join(unused)}.")
+    further = [{**block, "path": None, **entry} for entry in block["also"]]
+    return [_source(settings, each, seeds, notices) for each in (block, *further)]
+
+
+def source_like_target(settings: dict[str, Any]) -> SourceRecipe:
+    task = {name: settings["data"][name] for name in _OF_THE_TASK}
+    return _recipe(settings, {**settings["source"], **task})
+
+
+def _source(
+    settings: dict[str, Any], block: dict[str, Any], seeds: list[int], notices: list[str]
+) -> SourceRecipe | StoredSource:
+    if block["path"] is not None:
+        path = given_path("source.path", block["path"])
+        kinds = {StoredSource.of(path, Source.find(path, seed)) for seed in seeds}
+        if len(kinds) > 1:
+            raise UserError(f"The sources in {path} were trained differently. Keep one kind.")
+        return kinds.pop()
+    if block["env"] is None:
+        raise UserError(
+            "A transfer needs a source. Set source.env or source.path, or transfer.method none."
+        )
+    recipe = _recipe(settings, block)
+    notices += time_limit_notices(recipe.learner, "source")
+    block.update(env=recipe.env, budget=str(recipe.budget), screen_every=str(recipe.screen_every))
+    return recipe
+
+
+def _recipe(settings: dict[str, Any], given: dict[str, Any]) -> SourceRecipe:
+    # A copy: what follows the target stays null in config.yaml, and so goes on following it.
+    block = dict(given)
+    for name in ("buffer_size", "batch_size", "actions"):
+        block[name] = or_default(block[name], settings["data"][name])
+    model = block["model"] or settings["model"]
+    if follows_target(model):
+        arguments = {**settings["model"].get("init_args", {}), **model["init_args"]}
+        model = {**settings["model"], "init_args": arguments}
+    try:
+        learner = checked_learner(model, block, "source", settings["trainer"])
+    except UserError as error:
+        raise UserError(f"For the source: {error}") from error
+    task = learner.task
+    budget = Duration.parse(or_default(block["budget"], task.source_budget), "source.budget")
+    usual = Duration(task.evaluate_every[budget.unit], budget.unit)
+    every = Duration.parse(or_default(block["screen_every"], usual), "source.screen_every")
+    return SourceRecipe(learner, budget, every, given_folder("source.cache", block["cache"]))
