@@ -10,11 +10,11 @@ model:
     target_sync: 1000 steps
     epsilon_start: 1.0
     epsilon_end: 0.01
-    epsilon_decay: 60000 steps
+    epsilon_decay: 50000 steps
     learning_starts: 5000
     steps_per_update: 4
 data: {env: PongDeterministic-v4, actions: [NOOP, RIGHT, LEFT], buffer_size: 100000}
 transfer: {method: none}
 seeds: 1
-budget: 600000 steps
-evaluation: {every: 25000 steps, episodes: 3}
+budget: 400000 steps
+evaluation: {every: 20000 steps, episodes: 3}

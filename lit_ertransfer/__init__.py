@@ -14,8 +14,12 @@ if TYPE_CHECKING:
     from lit_ertransfer.agents.dqv2 import DQV2 as DQV2
     from lit_ertransfer.data.module import TransitionDataModule as TransitionDataModule
     from lit_ertransfer.envs.tasks import make_env as make_env
+    from lit_ertransfer.envs.tensor.env import TensorEnv as TensorEnv
+    from lit_ertransfer.report.arrays import score_arrays as score_arrays
     from lit_ertransfer.runs.run import Run as Run
+    from lit_ertransfer.runs.spaces import Spaces as Spaces
     from lit_ertransfer.storage.agents import load_policy as load_policy
+    from lit_ertransfer.study.launch import run_study as run_study
     from lit_ertransfer.training.evaluation import Evaluate as Evaluate
     from lit_ertransfer.transfer.adaptive import AdaptiveReplay as AdaptiveReplay
     from lit_ertransfer.transfer.base import Transfer as Transfer
@@ -28,23 +32,27 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "AdaptiveReplay": "transfer.adaptive",
-    "EarlyUpdates": "transfer.updates",
-    "FreezeTorso": "transfer.plasticity",
-    "ShrinkAndPerturb": "transfer.plasticity",
-    "Transfer": "transfer.base",
     "Agent": "agents.base",
     "DQN": "agents.dqn",
-    "DoubleDQN": "agents.double_dqn",
     "DQV": "agents.dqv",
     "DQV2": "agents.dqv2",
+    "DoubleDQN": "agents.double_dqn",
+    "EarlyUpdates": "transfer.updates",
     "Evaluate": "training.evaluation",
+    "FreezeTorso": "transfer.plasticity",
     "LoadBuffer": "transfer.buffer",
     "LoadWeights": "transfer.weights",
     "ResetHead": "transfer.head",
     "Run": "runs.run",
+    "ShrinkAndPerturb": "transfer.plasticity",
+    "Spaces": "runs.spaces",
+    "TensorEnv": "envs.tensor.env",
+    "Transfer": "transfer.base",
     "TransitionDataModule": "data.module",
     "load_policy": "storage.agents",
     "make_env": "envs.tasks",
+    "run_study": "study.launch",
+    "score_arrays": "report.arrays",
 }
 __all__ = list(_HOMES)
 

@@ -73,6 +73,8 @@ def _hints(block: type) -> dict[str, Any]:
 
 
 def _convert_block(prefix: str, block: type, given: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(given.get("env"), dict):
+        given = {**given, **_env_by_class(f"{prefix}env", given)}
     return {
         key: _convert_block(f"{key}.", hint, given[key])
         if hint in BLOCK_CLASSES.values()
@@ -80,6 +82,18 @@ def _convert_block(prefix: str, block: type, given: dict[str, Any]) -> dict[str,
         for key, hint in _hints(block).items()
         if key in given
     }
+
+
+def _env_by_class(name: str, block: Mapping[str, Any]) -> dict[str, Any]:
+    """`{class_path, init_args}` is another spelling of a class's name and `env_kwargs`."""
+    parts = dict(block["env"])
+    path, arguments = parts.pop("class_path", None), _pairs(name, parts.pop("init_args", None))
+    if path is None:
+        raise UserError(f"{name} has no class. Set {name}.class_path, or give a task's name.")
+    arguments = {**arguments, **{key.removeprefix("init_args."): parts[key] for key in parts}}
+    if arguments and block.get("env_kwargs"):
+        raise UserError(f"{name}.init_args and {name}_kwargs are the same thing. Keep one.")
+    return {"env": path, "env_kwargs": arguments or block.get("env_kwargs", {})}
 
 
 def _merge_block(
@@ -111,7 +125,11 @@ def _merge(name: str, hint: Any, old: Any, new: Any) -> Any:
         return _merge_class(name, base, old, structured(name, new))
     if isinstance(new, _Part):
         old = structured(name, old)
-        if name == "transfer.method" and isinstance(old, str) and "." in old:
+        if (
+            name in ("transfer.method", "data.env", "source.env")
+            and isinstance(old, str)
+            and "." in old
+        ):
             old = {"class_path": old}
         return {**old, **new} if isinstance(old, dict) else dict(new)
     return get_origin(hint)() if get_origin(hint) in (dict, list) and is_null(new) else new

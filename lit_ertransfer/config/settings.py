@@ -39,8 +39,8 @@ class DataSettings:
     """The target task and its replay buffer.
 
     Args:
-        env: The task to learn: one of ours, such as Acrobot-mod, a Gymnasium id, or module:Id for
-            one that your module registers. Required.
+        env: The task to learn: one of ours, such as Acrobot-mod, a Gymnasium id, module:Id for
+            one that your module registers, or your class as module.Class. Required.
         physics: Changes to the physics of one of our tasks, such as {length: 0.8}.
         env_kwargs: Arguments for a Gymnasium env, such as {gravity: -5.0}.
         wrappers: Gymnasium wrappers, innermost first, each a class or {class_path, init_args}.
@@ -53,7 +53,7 @@ class DataSettings:
     """
 
     env: str | None = None
-    physics: dict[str, float] = field(default_factory=dict)
+    physics: dict[str, float | bool] = field(default_factory=dict)
     env_kwargs: dict[str, object] = field(default_factory=dict)
     wrappers: list[object] = field(default_factory=list)
     actions: list[str] | None = None
@@ -91,7 +91,7 @@ class SourceSettings:
     """
 
     env: str | None = None
-    physics: dict[str, float] = field(default_factory=dict)
+    physics: dict[str, float | bool] = field(default_factory=dict)
     env_kwargs: dict[str, object] = field(default_factory=dict)
     wrappers: list[object] = field(default_factory=list)
     actions: list[str] | None = None

@@ -14,7 +14,7 @@ LARGEST_FILE = 2**20
 DEEPEST = 20
 _TAG = "tag:yaml.org,2002:"
 # An env's arguments have no types that we know, so they keep those that YAML gives them.
-_FOR_THE_ENV = {"env_kwargs", "wrappers"}
+_FOR_THE_ENV = {"env", "env_kwargs", "wrappers"}
 _TOO_DEEP = f"it is nested more than {DEEPEST} levels deep"
 
 

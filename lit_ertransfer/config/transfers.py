@@ -55,7 +55,11 @@ def checked_transfers(
     used = {name for method in methods for name in _used(method, given)}
     for name in given.keys() - used:
         notices.append(f"transfer.{name} is unused: {_who_uses(name, methods)}.")
-    if settings["source"]["transitions"] and named and not any(r.transitions for r in recipes):
+    if (
+        settings["source"]["transitions"]
+        and (named or own_task)
+        and not any(r.transitions for r in recipes)
+    ):
         notices.append("source.transitions is unused: no method here has a source play.")
     if len(named) > 1 and any(recipe.loads_weights for recipe in recipes):
         notices.append("Weights come from the first source alone.")

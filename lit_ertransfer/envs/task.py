@@ -11,6 +11,13 @@ from lit_ertransfer.envs.base import RunEnv
 from lit_ertransfer.runs.run import Run
 from lit_ertransfer.runs.spaces import Spaces
 
+# For a task that brings no durations of its own.
+USUAL_PROTOCOL: dict[str, Any] = {
+    "budget": "100000 steps",
+    "source_budget": "200000 steps",
+    "evaluate_every": {"episodes": 20, "steps": 5000},
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Task:

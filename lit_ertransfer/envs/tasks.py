@@ -9,6 +9,7 @@ import torch
 
 from lit_ertransfer.checks import require, require_count
 from lit_ertransfer.envs.base import RunEnv
+from lit_ertransfer.envs.classes import names_a_class, task_of_class
 from lit_ertransfer.envs.gym.ids import recipe_for
 from lit_ertransfer.envs.gym.wrappers import spelt_out
 from lit_ertransfer.envs.task import Task
@@ -39,7 +40,7 @@ def tidy_options(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def find_task(name: str, options: Mapping[str, Any] | None = None) -> Task:
-    """Our own tensor task of that name, or else Gymnasium's."""
+    """Our own tensor task of that name, or else Gymnasium's, or that of a user's class."""
     making = tidy_options(options or {})
     scale = {key: float(making.pop(key)) for key in making.keys() & {"floor", "threshold"}}
     ours = {known.casefold(): known for known in TASKS}.get(name.strip().casefold())
@@ -47,15 +48,19 @@ def find_task(name: str, options: Mapping[str, Any] | None = None) -> Task:
         task: Task = replace(TASKS[ours], **making)
         scale = _known_scale(task) | scale
     else:
-        task = _gymnasium_task(ours or name.strip(), making)
+        task = _tried_task(ours or name.strip(), making)
     return replace(task, **scale)  # type: ignore[arg-type]
 
 
-def _gymnasium_task(name: str, making: Mapping[str, Any]) -> Task:
+def _tried_task(name: str, making: Mapping[str, Any]) -> Task:
     """Trying an env out can take a second, so it is done once."""
     key = json.dumps([name, making], default=repr)
     if key not in _tried:
-        task = recipe_for(name, **making).task()
+        task = (
+            task_of_class(name, making)
+            if names_a_class(name)
+            else recipe_for(name, **making).task()
+        )
         if usual := TASKS.get(name):
             protocol = ("budget", "source_budget", "evaluate_every")
             task = replace(task, **{field: getattr(usual, field) for field in protocol})

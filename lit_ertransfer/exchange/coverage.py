@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
 from lit_ertransfer.exchange.survey import Survey
-from lit_ertransfer.report.figures import _styled
+from lit_ertransfer.report.figures import styled
 
 _MOST_PAIRS, _BINS = 4, 48
 _AS_PERCENT = FuncFormatter(lambda share, _: f"{100 * share:g}%")
@@ -19,7 +19,7 @@ _AS_PERCENT = FuncFormatter(lambda share, _: f"{100 * share:g}%")
 def draw_coverage(surveys: Mapping[str, Survey]) -> Figure:
     """A row for each survey. Those with the same spaces share their axes."""
     columns = 2 + max(len(_pairs(survey)) for survey in surveys.values())
-    with _styled():
+    with styled():
         figure = Figure(figsize=(2.9 * columns, 2.6 * len(surveys)), layout="constrained")
         strips = figure.subfigures(len(surveys), 1, squeeze=False)[:, 0]
         for strip, (name, survey) in zip(strips, surveys.items(), strict=True):

@@ -38,7 +38,7 @@ def plain_network(q: Network) -> nn.Sequential:
 def _convolution(layer: RunConvolution) -> nn.Module:
     (outputs, size, stride), weight = layer.filters, layer.weight[0].T
     if isinstance(layer, PixelConvolution):
-        weight = weight.unflatten(1, (-1, size, size))
+        weight = layer.centred_weight()[0].T.unflatten(1, (-1, size, size))
     else:
         weight = weight.unflatten(1, (size, size, -1)).movedim(-1, 1)
     return _filled(nn.Conv2d(weight.shape[1], outputs, size, stride), weight, layer.bias[0])

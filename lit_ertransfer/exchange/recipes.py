@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from gymnasium.envs.registration import EnvSpec
+
 from lit_ertransfer.envs.gym import registry
 from lit_ertransfer.envs.gym.task import GymnasiumTask, Recipe
 from lit_ertransfer.envs.task import Task
@@ -12,7 +14,7 @@ def recipe_of(task: Task, physics: Mapping[str, float]) -> Recipe:
         return task.recipe
     return Recipe(
         name=task.name,
-        id=f"{registry.NAMESPACE}/{task.name}",
+        id=EnvSpec(task.kind, f"{registry.__name__}:BuiltInEnv", kwargs={"task": task.name}),
         env_kwargs=task.complete_physics(physics),
         time_limit=task.time_limit,
     )

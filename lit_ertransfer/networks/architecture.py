@@ -88,5 +88,6 @@ def build_network(
     if convolutions:
         torso.append(nn.Flatten(2))
     for depth, (inputs, width, _) in enumerate(hidden, len(convolutions)):
-        torso.extend([RunLinear(runs, f"{name}/{depth}", inputs, width, compute_dtype), nn.ReLU()])
+        layer = RunLinear(runs, f"{name}/{depth}", inputs, width, compute_dtype, spaces.is_image)
+        torso.extend([layer, nn.ReLU()])
     return Network(torso, RunLinear(runs, f"{name}/head", head.fan_in, outputs))

@@ -16,6 +16,9 @@ from lit_ertransfer.networks.grouped import convolve
 from lit_ertransfer.networks.layers import RunLinear
 from lit_ertransfer.runs.run import Run
 
+# The share of its own mean that is taken off each first-layer filter.
+CENTRING = 0.9
+
 
 class Filters(NamedTuple):
     """Square filters, without padding. `size` is a multiple of `stride`."""
@@ -43,7 +46,8 @@ class RunConvolution(RunLinear):
         filters: Filters,
         compute_dtype: torch.dtype | None = None,
     ) -> None:
-        super().__init__(runs, name, channels * filters.size**2, filters.outputs, compute_dtype)
+        inputs = channels * filters.size**2
+        super().__init__(runs, name, inputs, filters.outputs, compute_dtype, he_init=True)
         self.filters = filters
 
     def forward(self, features: Tensor) -> Tensor:
@@ -62,9 +66,16 @@ class PixelConvolution(RunConvolution):
     The inputs of `weight` are ordered by channel, row and column.
     """
 
+    def centred_weight(self) -> Tensor:
+        """The filters that are applied. They are nearly blind to an even background.
+
+        On Pong its gradient drowns that of the ball, and can switch off a whole layer for good.
+        """
+        return self.weight - CENTRING * self.weight.mean(1, keepdim=True)
+
     def forward(self, features: Tensor) -> Tensor:
         _, size, stride = self.filters
-        weight = (self.weight / 255).unflatten(1, (-1, size, size)).permute(0, 4, 2, 3, 1)
+        weight = (self.centred_weight() / 255).unflatten(1, (-1, size, size)).permute(0, 4, 2, 3, 1)
         weight = weight.to(self.compute_dtype or weight.dtype).contiguous()
         outputs, _ = convolve(features, weight, stride)
         return outputs + self.bias[:, None, None, None]

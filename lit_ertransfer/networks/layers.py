@@ -16,6 +16,8 @@ class RunLinear(nn.Module):
     Args:
         name: Picks the random stream that initialises the layer.
         compute_dtype: The type of the products, if not that of the weights and the result.
+        he_init: Start with He's larger weights and no bias, which keep a faint signal alive
+            through many ReLUs. Otherwise the layer starts as `nn.Linear` does.
     """
 
     def __init__(
@@ -25,9 +27,11 @@ class RunLinear(nn.Module):
         inputs: int,
         outputs: int,
         compute_dtype: torch.dtype | None = None,
+        he_init: bool = False,
     ) -> None:
         super().__init__()
         self.inputs, self.outputs, self.compute_dtype = inputs, outputs, compute_dtype
+        self._gains = (6**0.5, 0) if he_init else (1, 1)
         self._keys = stream_keys(runs, f"init/{name}")
         self.weight = nn.Parameter(torch.empty(len(runs), inputs, outputs))
         self.bias = nn.Parameter(torch.empty(len(runs), outputs))
@@ -35,13 +39,16 @@ class RunLinear(nn.Module):
 
     @torch.no_grad()
     def reset(self, rows: Tensor) -> None:
-        """Give these runs their initial weights, distributed as `nn.Linear`'s are."""
+        """Give these runs their initial weights."""
         keys = self._keys[rows.cpu()]
         count = (self.inputs + 1) * self.outputs
         noise = uniform(keys, torch.zeros_like(keys), count, torch.float32)
         values = ((2 * noise - 1) * self.inputs**-0.5).to(self.weight)
         values = values.view(len(keys), self.inputs + 1, self.outputs)
-        self.weight[rows], self.bias[rows] = values[:, :-1], values[:, -1]
+        self.weight[rows], self.bias[rows] = (
+            self._gains[0] * values[:, :-1],
+            self._gains[1] * values[:, -1],
+        )
 
     def forward(self, features: Tensor) -> Tensor:
         weight: Tensor = self.weight

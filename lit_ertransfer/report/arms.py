@@ -10,8 +10,8 @@ import pandas as pd
 
 from lit_ertransfer.report.runs import Run, grouped, split_runs
 
-SCRATCH = "scratch"
-VARIANT_ORDER = [SCRATCH, "buffer", "model", "double"]
+SCRATCH, SAME_TASK = "scratch", "same_task"
+VARIANT_ORDER = [SCRATCH, "buffer", "model", "double", "adaptive"]
 AGENT_ORDER = ["DQN", "DoubleDQN", "DQV", "DQV2"]
 ARROW = "\N{RIGHTWARDS ARROW}"
 
@@ -44,6 +44,10 @@ class Arm:
     def label(self) -> str:
         return joined(self.target_label, self.transfer_label)
 
+    @property
+    def serves_any_source(self) -> bool:
+        return not self.first.source or self.first.variant == SAME_TASK
+
     def __str__(self) -> str:
         run = self.first
         return labelled(f"{run.agent} {run.variant}, {direction(run.source, run.env)}", self.label)
@@ -61,7 +65,8 @@ class Pair:
 
     @property
     def source(self) -> str:
-        return self.arm.first.source or self.baseline.first.source
+        other = "" if self.baseline.serves_any_source else self.baseline.first.source
+        return self.arm.first.source or other
 
     @property
     def label(self) -> str:
@@ -179,5 +184,13 @@ def _closest(run: Run, baselines: list[Arm]) -> list[Arm]:
     same_settings = [
         arm for arm in same_hash if arm.first.transfer_settings == run.transfer_settings
     ]
-    sourceless = [arm for arm in baselines if not (arm.first.source and run.source)]
-    return same_settings or same_hash or same_source or sourceless
+    general = [arm for arm in baselines if arm.serves_any_source or not run.source]
+    candidates = same_settings or same_hash or same_source or general
+    # A control has no use for some settings. In those that both have, it should agree.
+    own = dict(run.transfer_settings)
+    agreeing = [
+        arm
+        for arm in candidates
+        if all(own.get(name, value) == value for name, value in arm.first.transfer_settings)
+    ]
+    return agreeing or candidates

@@ -21,6 +21,7 @@ COMPARISON_COLUMNS = [
     *["time_saved", "time_saved_low", "time_saved_high", "reached", "baseline_reached"],
     *["asymptotic_gain", "asymptotic_gain_low", "asymptotic_gain_high"],
     *["area", "baseline_area", "diverged", "baseline_diverged", "source_steps", "unsolved_sources"],
+    *["extra_updates", "baseline_extra_updates"],
     *["baseline", "budget", "clock", "floor", "threshold", "status"],
     *["setup", "transfer_setup", "label", "note"],
 ]
@@ -61,6 +62,8 @@ def _identity(pair: Pair) -> dict[str, Any]:
         "diverged": sum(run.status == "diverged" for run in runs),
         "baseline_diverged": sum(run.status == "diverged" for run in pair.baseline.runs),
         "source_steps": np.mean(costs) if costs else math.nan,
+        "extra_updates": np.mean([run.extra_updates for run in runs]),
+        "baseline_extra_updates": np.mean([run.extra_updates for run in pair.baseline.runs]),
         "unsolved_sources": sum(run.source_solved is False for run in runs),
     }
 

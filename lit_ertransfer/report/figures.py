@@ -23,10 +23,12 @@ from lit_ertransfer.report.comparisons import UNRESOLVED
 from lit_ertransfer.report.panels import Panel, PanelRow
 from lit_ertransfer.report.runs import grouped
 
-_THESIS_COLOURS = dict(
-    zip(VARIANT_ORDER, ["tab:blue", "tab:orange", "tab:green", "tab:red"], strict=True)
+_USUAL_COLOURS = dict(
+    zip(
+        VARIANT_ORDER, ["tab:blue", "tab:orange", "tab:green", "tab:red", "tab:purple"], strict=True
+    )
 )
-_OTHER_COLOURS = ["tab:purple", "tab:brown", "tab:pink", "tab:cyan", "tab:olive", "tab:gray"]
+_OTHER_COLOURS = ["tab:brown", "tab:pink", "tab:cyan", "tab:olive", "tab:gray"]
 _NAME_LETTERS = 18
 _GREY = "#666666"
 _THRESHOLD_LINE: dict[str, Any] = {"color": _GREY, "linewidth": 0.7, "linestyle": (0, (4, 3))}
@@ -48,7 +50,7 @@ _STYLE: dict[Any, Any] = {
 
 
 @contextmanager
-def _styled() -> Iterator[None]:
+def styled() -> Iterator[None]:
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings(
             "ignore", message="Glyph .* missing|.* does not support .* natively"
@@ -59,7 +61,7 @@ def _styled() -> Iterator[None]:
 def render(figure: Figure, file_format: str) -> bytes:
     """PNG or PDF, with no date inside, so that equal curves give equal files."""
     buffer = io.BytesIO()
-    with _styled():
+    with styled():
         metadata = {"CreationDate": None} if file_format == "pdf" else {}
         figure.savefig(buffer, format=file_format, metadata=metadata)
     # The layout is the slow part, and one pass serves every format.
@@ -68,8 +70,8 @@ def render(figure: Figure, file_format: str) -> bytes:
 
 
 def variant_colours(variants: Iterable[str]) -> dict[str, str]:
-    others = sorted(set(variants) - set(_THESIS_COLOURS))
-    return _THESIS_COLOURS | dict(zip(others, cycle(_OTHER_COLOURS), strict=False))
+    others = sorted(set(variants) - set(_USUAL_COLOURS))
+    return _USUAL_COLOURS | dict(zip(others, cycle(_OTHER_COLOURS), strict=False))
 
 
 def _clipped(text: str, length: int) -> str:
@@ -92,7 +94,7 @@ def draw_curves(rows: list[PanelRow], colours: dict[str, str]) -> Figure:
     key_width = 0.6 + 0.08 * min(24, max(len(label) for _, label in keys))
     legend_columns = min(len(keys), int(width // key_width))
     legend_height = 0.25 * math.ceil(len(keys) / legend_columns)
-    with _styled():
+    with styled():
         figure = Figure(
             figsize=(width, height * len(rows) + legend_height + 0.2), layout="constrained"
         )
@@ -158,7 +160,7 @@ def draw_forest(comparisons: pd.DataFrame, colours: dict[str, str]) -> Figure:
         ]
     )
     lines = len(comparisons) + 1.4 * len(groups)
-    with _styled():
+    with styled():
         figure = Figure(figsize=(8, 1.15 + 0.2 * lines))
         axes = figure.subplots()
         line = 0.0

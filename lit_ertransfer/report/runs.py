@@ -37,6 +37,7 @@ class Run:
     """Its experiment ended early. So this holds for the neighbours of a stopped run too."""
     source_steps: float | None
     source_solved: bool | None
+    extra_updates: float
     file: int
     has_other_copy: bool = False
     """Another file holds this run with other scores."""
@@ -99,6 +100,7 @@ def _runs_as_written(curves: pd.DataFrame) -> list[Run]:
             floor=_optional(first["floor"]),
             threshold=_optional(first["threshold"]),
             source_steps=_optional(first["source_steps"]),
+            extra_updates=_optional(first["extra_updates"]) or 0,
             target_settings=tuple(pair for pair in values if pair not in of_transfer),
             transfer_settings=tuple(of_transfer),
             points=tuple(all_points[number].tolist()),

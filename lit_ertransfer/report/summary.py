@@ -45,7 +45,12 @@ def summarise(curves: pd.DataFrame, comparisons: pd.DataFrame) -> str:
 def _comparison(row: dict[str, Any]) -> list[str]:
     ratio = wording.number(row["area_ratio"], 2, signed=True).rjust(5)
     settle = wording.seeds_to_settle(row)
-    remarks = [wording.count(row["seeds"], "seed"), row["note"], settle and f"needs {settle}"]
+    remarks = [
+        wording.count(row["seeds"], "seed"),
+        row["note"],
+        settle and f"needs {settle}",
+        wording.extra_updates(row),
+    ]
     return [
         labelled(f"{row['agent']}, {_direction(row['source'], row['env'])}", row["label"]),
         row["variant"],

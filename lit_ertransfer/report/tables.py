@@ -74,6 +74,7 @@ def _area_ratio(row: Comparison) -> Entry:
         "unbounded" if row["note"] == UNBOUNDED else "",
         f"{row['verdict']}, n = {row['seeds']}",
         settle and f"needs {settle}",
+        wording.extra_updates(row),
     )
     return entry._replace(verdict="" if row["verdict"] == UNRESOLVED else row["verdict"])
 

@@ -57,3 +57,8 @@ def seeds_to_settle(comparison: dict[str, Any]) -> str:
     # The estimate is rough, so it is rounded up to two digits.
     unit = 10 ** max(0, len(str(int(needed))) - 2)
     return f"about {math.ceil(needed / unit) * unit:,} seeds"
+
+
+def extra_updates(row: dict[str, Any]) -> str:
+    """The mean number that a comparison's runs took without acting, if any."""
+    return f"{row['extra_updates']:,.0f} extra updates" if row["extra_updates"] else ""

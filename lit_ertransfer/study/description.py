@@ -72,7 +72,7 @@ def read_study(path: Path, seeds: int | None = None) -> Study:
         # If all experiments have as many runs, the first one tells.
         _check_size(runs if set(names) & set(_COUNT_RUNS) else size * own, evaluations)
         # From the resolved settings, so that each value has one spelling and defaults show.
-        varied = {short_name(name): _label(experiment.settings, name) for name in columns}
+        varied = {short_name(name): _label(experiment.settings, name, changes) for name in columns}
         points.append(Point(experiment, varied))
 
     notices = [*_replaced(file), *(text for point in points for text in point.experiment.notices)]
@@ -118,8 +118,8 @@ def _replaced(file: StudyFile) -> Iterator[str]:
             yield f"The grid's axis {axis} replaces the base's {short_name(name)}."
 
 
-def _label(settings: dict[str, Any], name: str) -> str:
-    value = dotted.get(settings, name, _ABSENT)
+def _label(settings: dict[str, Any], name: str, changes: Settings) -> str:
+    value = dotted.get(settings, name, changes.get(name, _ABSENT))
     if value is _ABSENT:
         return "default"
     if isinstance(value, dict) and "class_path" in value:

@@ -23,7 +23,7 @@ from lit_ertransfer.training.progress import progress_bar
 log = logging.getLogger(__name__)
 
 
-def run_study(
+def carry_out(
     study: Study,
     arms: Sequence[Arm],
     out: Path,

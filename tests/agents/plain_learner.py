@@ -30,9 +30,18 @@ class Apply(nn.Module):
         self.forward = function
 
 
+class CentredConv2d(nn.Conv2d):
+    """Takes 0.9 of each patch's mean off the patch, where ours takes it off the filter."""
+
+    def forward(self, pixels):
+        means = nn.functional.avg_pool2d(pixels.mean(1, True), self.kernel_size, self.stride)
+        return super().forward(pixels) - 0.9 * means * self.weight.sum((1, 2, 3))[:, None, None]
+
+
 def plain_convolution(ours, run):
     outputs, size, stride = ours.filters
-    layer = nn.Conv2d(ours.inputs // size**2, outputs, size, stride, dtype=ours.weight.dtype)
+    kind = CentredConv2d if isinstance(ours, PixelConvolution) else nn.Conv2d
+    layer = kind(ours.inputs // size**2, outputs, size, stride, dtype=ours.weight.dtype)
     if isinstance(ours, PixelConvolution):
         weight = ours.weight[run].T.unflatten(1, (-1, size, size))
     else:

@@ -9,7 +9,9 @@ import pytest
 
 from lit_ertransfer.cli import COMMANDS
 
-CONFIGS = sorted((Path(__file__).parents[2] / "conf").glob("*.yaml"))
+CONF = Path(__file__).parents[2] / "conf"
+CONFIGS = sorted(CONF.glob("*_buffer.yaml"))
+OTHER_CONFIGS = sorted({*CONF.glob("*.yaml"), *CONF.glob("[dt]*/*.yaml")} - set(CONFIGS))
 AGENTS = {"dqn": "DQN", "ddqn": "DoubleDQN", "dqv": "DQV", "dqv2": "DQV2"}
 SCRATCH_ONLY = ("--transfer.method", "none", "--out", "out")
 
@@ -92,6 +94,20 @@ def test_every_shipped_config_runs_what_its_name_says(fit, tmp_path, config):
     (row,) = pd.read_csv(next(tmp_path.glob(f"runs/{config.stem}-*/area_ratios.csv"))).itertuples()
     assert (row.agent, row.variant, row.seeds) == (AGENTS[agent], method, 2)
     assert row.env.lower().startswith(task)
+
+
+@pytest.mark.parametrize("config", OTHER_CONFIGS, ids=lambda path: path.stem)
+def test_every_other_config_runs_on_a_tiny_budget(fit, tmp_path, config):
+    result = fit(
+        *("--out", "out", "--seeds", 1, "--budget", "8 steps", "--evaluation.episodes", 1),
+        *("--data.time_limit", 4, "--source.time_limit", 4, "--source.budget", "4 steps"),
+        *("--data.buffer_size", 16, "--data.batch_size", 2, "--source.transitions", 8),
+        *("--model.learning_starts", 4),
+        config=config,
+    )
+    assert result.returncode == 0, result.stderr
+    curves = pd.read_csv(tmp_path / "out" / "curves.csv")
+    assert set(curves["step"]) == {0, 8} and set(curves["status"]) == {"complete"}
 
 
 def test_method_none_trains_only_scratch_runs_and_says_so(fit, tmp_path):

@@ -140,14 +140,14 @@ def test_another_class_keeps_the_given_settings(read):
 )
 def test_the_sources_model_starts_from_the_targets_unless_it_has_a_class(read, arguments, expected):
     experiment = read(*arguments.split(), "--model", "DQV", "--model.gamma", 0.5)
-    source = experiment.transfers[0].source.learner
+    source = experiment.transfers[0].sources[0].learner
     assert (source.agent_name, source.init_args["lr"], source.init_args["gamma"]) == expected
     assert experiment.target.learner.init_args["lr"] == 0.001
 
 
 def test_a_sources_changes_go_on_following_the_target_in_a_saved_config(read, write):
     saved = write(json.dumps(read("--source.model.lr", 0.1).settings))
-    arguments = read("--model.gamma", 0.5, config=saved).transfers[0].source.learner.init_args
+    arguments = read("--model.gamma", 0.5, config=saved).transfers[0].sources[0].learner.init_args
     assert (arguments["lr"], arguments["gamma"]) == (0.1, 0.5)
 
 
@@ -156,7 +156,7 @@ def test_anchors_and_merge_keys_work(read, write):
         "model: {init_args: &shared {lr: 0.5, gamma: 0.5}}\n"
         "source: {model: {class_path: DQV, init_args: {<<: *shared, gamma: 0.25}}}\n"
     )
-    arguments = read("--config", file).transfers[0].source.learner.init_args
+    arguments = read("--config", file).transfers[0].sources[0].learner.init_args
     assert (arguments["lr"], arguments["gamma"]) == (0.5, 0.25)
 
 
@@ -177,7 +177,7 @@ def test_the_names_of_stored_results_do_not_change(read, root):
     trial = experiment.trials()[-1]
     assert digest(experiment.identity(), 8) == "96597d44"
     assert (trial.label()["setup"], trial.key()) == ("sb8e30e5e4cef", "8587cdef8e767d30")
-    assert trial.transfer.source.path.name == "Acrobot-mod-DQV-a4d7c4f2b512"
+    assert trial.transfer.sources[0].path.name == "Acrobot-mod-DQV-a4d7c4f2b512"
 
 
 _KEYS = [setting.name for block in settings_by_block().values() for setting in block]

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 import torch
 
-from lit_ertransfer.cli import study as command
 from lit_ertransfer.config import trainer
 from lit_ertransfer.config.experiment import resolve
 from lit_ertransfer.config.parser import ExperimentCLI
@@ -15,6 +14,7 @@ from lit_ertransfer.data import module
 from lit_ertransfer.errors import UserError
 from lit_ertransfer.runs.compiled import compiler_present
 from lit_ertransfer.study import cost
+from lit_ertransfer.study import launch as command
 from lit_ertransfer.study.local import run_locally
 from lit_ertransfer.training import devices
 

@@ -25,7 +25,9 @@ def test_envs_pass_torchrls_check(name, runs, copies, dtype):
 @pytest.mark.parametrize("name", VECTOR_TASKS)
 def test_every_physics_setting_changes_the_dynamics_of_its_run(name):
     physics = TASKS[name].complete_physics({})
-    changed = [Run(name, physics={setting: 0.7 * value}) for setting, value in physics.items()]
+    changed = [
+        Run(name, physics={setting: 0.7 * value or True}) for setting, value in physics.items()
+    ]
     env = make_env([Run(name), *changed, Run(name)], copies=200, dtype=torch.float64)
     generator = torch.Generator().manual_seed(0)
     for variable in env.state:
@@ -138,3 +140,14 @@ def test_torchrls_set_seed_decides_where_episodes_start():
     assert start(1).equal(start(1))
     assert not start(1).equal(start(5))
     assert not start(1)[0].equal(start(1)[1])
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_reversed_actions_do_what_their_mirror_images_did(name):
+    env = make_env([Run(name), Run(name, physics={"reverse_actions": True}), Run(name)])
+    env.reset()
+    for _ in range(3):
+        seen = env.move(
+            torch.tensor([0, env.spaces.actions - 1, env.spaces.actions - 1])
+        ).observation
+    assert seen[0].equal(seen[1]) and not seen[0].equal(seen[2])

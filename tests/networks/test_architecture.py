@@ -54,11 +54,12 @@ def test_each_run_has_the_values_and_gradients_of_its_own_plain_network(shape):
         )
 
 
-def test_filters_start_as_torchs_do_and_follow_the_seed():
+def test_filters_start_with_hes_weights_and_follow_the_seed():
     network = build_network(RUNS, "q", images(4, 36, 36), [], 6)
     for layer, fan_in in zip(network.torso[:6:2], (256, 512, 576), strict=True):
-        values = layer.weight.detach().flatten() * fan_in**0.5
+        values = layer.weight.detach().flatten() * (fan_in / 6) ** 0.5
+        assert not layer.bias.any()
         assert stats.kstest(values, stats.uniform(-1, 2).cdf).pvalue > 0.001
     alone = build_network(RUNS[1:], "q", images(4, 36, 36), [], 6)
     for both, one in zip(network.parameters(), alone.parameters(), strict=True):
-        assert one[0].equal(both[1]) and not one[0].equal(both[0])
+        assert one[0].equal(both[1]) and (not one.any() or not one[0].equal(both[0]))

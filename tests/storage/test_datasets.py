@@ -13,7 +13,7 @@ from lit_ertransfer.replay.buffer import bytes_per_transition
 from lit_ertransfer.replay.transitions import Transitions
 from lit_ertransfer.runs.spaces import Spaces
 from lit_ertransfer.storage import datasets, encoding
-from lit_ertransfer.storage.sources import Source, dataset_path
+from lit_ertransfer.storage.sources import Dataset, Source
 from tests.replay.players import Player, assert_same
 
 STACKS = Spaces((8, 3, 2), 3, frames=4, action_names=("NOOP", "LEFT", "RIGHT"))
@@ -60,10 +60,14 @@ def in_small_parts(tmp_path, monkeypatch):
     return make
 
 
+def greedy(size):
+    return Dataset("greedy", size)
+
+
 @pytest.fixture
 def source(in_small_parts):
     source = in_small_parts(STACKS)
-    source.write_dataset([play(STACKS, 35)], 35)
+    source.write_dataset(greedy(35), [play(STACKS, 35)])
     return source
 
 
@@ -74,14 +78,13 @@ def test_what_is_written_in_pieces_is_read_back(in_small_parts, spaces, count):
     played = play(spaces, 50, count, ending=choose.choice([1, 0.3, 0.05]))
     cuts = sorted(choose.choices(range(50), k=8))
     pieces = (played.at(slice(*span)) for span in zip([0, *cuts], [*cuts, 50], strict=True))
-    source.write_dataset(pieces, count)
+    source.write_dataset(greedy(count), pieces)
 
-    assert source.spaces == spaces and source.dataset_sizes() == [count]
+    assert source.spaces == spaces and source.datasets() == [greedy(count)]
     assert len(files(source)) == -(-count // PART)
-    for wanted in (None, 1, count, choose.randint(1, count)):
-        read = list(source.dataset(wanted))
-        assert all(0 < len(piece.action) <= 4 for piece in read)
-        assert_same(joined(read), played.at(slice(wanted or count)))
+    read = list(source.read(greedy(count)))
+    assert all(0 < len(piece.action) <= 4 for piece in read)
+    assert_same(joined(read), played.at(slice(count)))
 
 
 @pytest.mark.parametrize("spaces", [STACKS, VECTORS], ids=["stacks", "vectors"])
@@ -95,22 +98,22 @@ def test_pieces_may_share_one_buffer_and_are_stored_as_they_come(in_small_parts,
             yield Transitions(*map(torch.Tensor.copy_, shared, piece))
         pytest.fail("A piece was played in vain.")
 
-    source.write_dataset(pieces(), 24)
-    assert_same(joined(source.dataset()), played)
+    source.write_dataset(greedy(24), pieces())
+    assert_same(joined(source.read(source.dataset_for())), played)
 
 
 def test_a_small_dataset_of_vectors_is_one_file(tmp_path):
     source, played = new_source(tmp_path, VECTORS), play(VECTORS, 100)
-    source.write_dataset([played] * 500, 50_000)
+    source.write_dataset(greedy(50_000), [played] * 500)
     assert list(files(source)) == ["greedy-50000.safetensors"]
 
 
 def test_a_million_atari_transitions_take_under_seven_and_a_half_gigabytes(tmp_path):
     spaces = Spaces((4, 84, 84), 6, frames=4)
     source, played = new_source(tmp_path, spaces), play(spaces, 400, ending=0.005)
-    source.write_dataset(played.split(7), 400)
+    source.write_dataset(greedy(400), played.split(7))
     assert 84 * 84 < sum(map(len, files(source).values())) / 400 < 7500
-    assert_same(joined(source.dataset()), played)
+    assert_same(joined(source.read(source.dataset_for())), played)
 
 
 def swap(part, other):
@@ -125,18 +128,17 @@ def alter(part, other):
 @pytest.mark.parametrize("name", ["greedy-35.part-1.safetensors", "greedy-35.safetensors"])
 @pytest.mark.parametrize("harm", [swap, alter])
 def test_a_swapped_or_altered_part_is_named_and_refused(source, name, harm):
-    source.check_dataset(35)
+    source.check_dataset(greedy(35))
     harm(source.folder / name, source.folder / "greedy-35.part-2.safetensors")
-    for read in (source.check_dataset, lambda count: list(source.dataset(count))):
+    for read in (source.check_dataset, lambda dataset: list(source.read(dataset))):
         with pytest.raises(UserError, match=re.escape(f"{source.folder / name} is damaged")):
-            read(35)
+            read(greedy(35))
 
 
 def test_a_missing_part_is_named_with_the_file_to_delete(source):
     (source.folder / "greedy-35.part-1.safetensors").unlink()
     with pytest.raises(UserError, match=r"part-1.safetensors is missing.*greedy-35.safetensors"):
-        source.check_dataset(5)
-    assert_same(joined(source.dataset(PART)), play(STACKS, PART))
+        source.check_dataset(greedy(35))
 
 
 def test_a_dataset_under_another_size_or_source_is_refused(source, tmp_path):
@@ -145,18 +147,18 @@ def test_a_dataset_under_another_size_or_source_is_refused(source, tmp_path):
         (other.folder / name).write_bytes(content)
         (source.folder / name.replace("35", "40")).write_bytes(content)
     with pytest.raises(UserError, match="another agent collected it"):
-        other.check_dataset(35)
+        other.check_dataset(greedy(35))
     with pytest.raises(UserError, match="it holds 35 transitions"):
-        source.check_dataset(40)
+        source.check_dataset(greedy(40))
 
 
 def test_a_write_that_ends_early_leaves_no_dataset_and_can_be_repeated(source):
     played = play(STACKS, 35, seed=1)
     with pytest.raises(ValueError, match="hold 25 transitions"):
-        source.write_dataset([played.at(slice(25))], 35)
-    assert not dataset_path(source.folder, 35).exists() and source.dataset_sizes() == []
-    source.write_dataset([played], 35)
-    assert_same(joined(source.dataset()), played)
+        source.write_dataset(greedy(35), [played.at(slice(25))])
+    assert not greedy(35).path(source.folder).exists() and source.datasets() == []
+    source.write_dataset(greedy(35), [played])
+    assert_same(joined(source.read(source.dataset_for())), played)
 
 
 def test_a_new_source_clears_the_parts_of_the_old_one(source):
@@ -167,5 +169,5 @@ def test_a_new_source_clears_the_parts_of_the_old_one(source):
 def test_images_that_do_not_move_on_by_one_frame_are_refused(source):
     played = play(STACKS, 5)
     with pytest.raises(UserError, match="moved on by one frame"):
-        source.write_dataset([played._replace(next_observation=played.observation)], 5)
-    assert source.dataset_sizes() == [35]
+        source.write_dataset(greedy(5), [played._replace(next_observation=played.observation)])
+    assert source.datasets() == [greedy(35)]

@@ -18,7 +18,7 @@ from lit_ertransfer.report.curves import read_curves
 from lit_ertransfer.storage.archive import read_archive, write_archive
 from lit_ertransfer.storage.formats import VERSIONS
 from lit_ertransfer.storage.records import read_record, write_record
-from lit_ertransfer.storage.sources import Source
+from lit_ertransfer.storage.sources import Dataset, Source
 from lit_ertransfer.training.folders import earlier_record
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -26,7 +26,10 @@ FIXTURES = Path(__file__).parent / "fixtures"
 KINDS = {
     "agents": ("fit/agents.safetensors", load_policy),
     "checkpoint": ("fit/checkpoint.ckpt", lambda path: read_archive(path, "checkpoint")),
-    "dataset": ("source/greedy-8.safetensors", lambda path: Source(path.parent).check_dataset()),
+    "dataset": (
+        "source/greedy-8.safetensors",
+        lambda path: Source(path.parent).check_dataset(Dataset("greedy", 8)),
+    ),
     "experiment": ("fit/experiment.json", lambda path: earlier_record(path.parent, "experiment")),
     "source": ("source/manifest.json", lambda path: Source(path.parent)),
     "study": ("study/study.json", lambda path: earlier_record(path.parent, "study")),
@@ -69,7 +72,7 @@ def test_the_stored_source_opens():
     source = Source(FIXTURES / "source")
     assert (source.manifest["env"], source.manifest["cost"]["steps"]) == ("CartPole-mod", 20)
     assert source.weights()["q.head.weight"].shape == (4, 2)
-    (data,) = source.dataset()
+    (data,) = source.read(source.dataset_for())
     assert data.observation.shape == (8, 4) and data.reward.tolist() == [[1]] * 8
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from lit_ertransfer.cli import study as command
 from lit_ertransfer.data.stream import STRETCH_STEPS
 from lit_ertransfer.report.build import write_tables
+from lit_ertransfer.study import launch as command
 from lit_ertransfer.study import run
 
 BASE = {

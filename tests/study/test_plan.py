@@ -39,7 +39,8 @@ def test_each_source_and_each_baseline_trains_once(write):
     plan = plan_of(write(grid, {"transfer.method": ["buffer", "double"]}))
     (sources,), (targets,) = jobs_of(plan, SourceJob), jobs_of(plan, TrialJob)
     assert sorted(
-        (order.recipe.env, order.seed, *sorted(order.sizes)) for order in sources.orders
+        (order.recipe.env, order.seed, *sorted(each.size for each in order.datasets))
+        for order in sources.orders
     ) == [(env, seed, 10, 30) for env in grid["source.env"] for seed in (0, 1)]
     variants = [trial.variant for trial in targets.trials]
     assert [variants.count(name) for name in ("scratch", "buffer", "double")] == [4, 16, 16]

@@ -45,7 +45,7 @@ def test_a_sweeps_runs_share_the_sources_of_its_config(root, monkeypatch, name):
     calls = [[*fixed, *(f"--{k}={v}" for k, v in point.items())] for point in extremes(sweep)]
     experiments = [resolve(cli.read(arguments)) for arguments in [fixed[:1], *calls]]
     assert experiments[1].identity() != experiments[2].identity()
-    assert len({experiment.transfers[0].source.path for experiment in experiments}) == 1
+    assert len({experiment.transfers[0].sources[0].path for experiment in experiments}) == 1
 
 
 def test_only_a_sweep_changes_the_default_folder(monkeypatch):

@@ -12,7 +12,7 @@ import torch
 from lit_ertransfer.config.experiment import resolve
 from lit_ertransfer.replay.transitions import TRANSFERRED
 from lit_ertransfer.storage.archive import read_archive
-from lit_ertransfer.storage.sources import Source
+from lit_ertransfer.storage.sources import Dataset, Source
 from lit_ertransfer.training.player import Player
 
 BRIEF = ("--budget", "1 episodes")
@@ -50,7 +50,7 @@ def test_two_processes_train_a_source_once(empty, undisturbed, spawn):
 def key(parser, undisturbed):
     def of(*change):
         arguments = ["--config", str(undisturbed.path / "small.yaml"), *change]
-        return resolve(parser.read(arguments)).transfers[0].source.path.name
+        return resolve(parser.read(arguments)).transfers[0].sources[0].path.name
 
     return of
 
@@ -173,15 +173,18 @@ def long_pole():
 
 
 @pytest.mark.parametrize("size", [1, 2001])
-def test_a_dataset_is_greedy_shuffled_and_of_its_size(cached, size):
+def test_a_dataset_is_greedy_in_order_and_of_its_size(cached, size):
     result = cached.fit(*BRIEF, "--source.transitions", size)
     assert not result.stretches["source"]
     source = Source(cached.source())
-    (data,) = source.dataset(size)
-    assert source.dataset_sizes() == sorted([60, size]) and len(data.action) == size
+    (data,) = source.read(source.dataset_for(size=size))
+    assert [each.size for each in source.datasets()] == sorted([60, size]) and len(
+        data.action
+    ) == size
     assert data.action.equal(greedy_actions(source.weights(), data.observation))
     assert len(data.observation.unique(dim=0)) == size
-    assert (data.next_observation[:-1] == data.observation[1:]).all(-1).sum() <= size / 100
+    goes_on = (data.next_observation[:-1] == data.observation[1:]).all(-1)
+    assert (~goes_on & ~(data.terminated | data.truncated)[:-1, 0]).sum() <= size // 1000
 
     env = long_pole()
     for row in range(min(size, 50)):
@@ -206,7 +209,7 @@ def test_a_stored_source_loads_into_any_buffer_and_is_only_read(cached, capacity
     arguments = ("--source.path", "my sóurce", "--data.buffer_size", capacity)
     result = cached.fit(*BRIEF, *arguments, on_stretch=look)
     assert ("left out 40" in result.stdout) == (capacity == 20)
-    offered = next(Source(cached.path / "my sóurce").dataset()).observation
+    offered = next(Source(cached.path / "my sóurce").read(Dataset("greedy", 60))).observation
     for buffer in buffers[0]:
         assert len(buffer) == loaded and (buffer["origin"] == TRANSFERRED).all()
         assert (buffer["observation"].unsqueeze(1) == offered).all(-1).any(-1).all()
@@ -241,7 +244,7 @@ def test_a_damaged_source_is_refused_before_training_and_can_be_remade(cached, u
     cached.fit(*BRIEF)
     ours, theirs = (Source(folder.source(1)) for folder in (cached, undisturbed))
     torch.testing.assert_close(ours.weights(), theirs.weights())
-    torch.testing.assert_close(list(ours.dataset()), list(theirs.dataset()))
+    torch.testing.assert_close(*(list(each.read(each.dataset_for())) for each in (ours, theirs)))
 
 
 @pytest.mark.parametrize("names", ["*", "weights.*", "greedy-*"])

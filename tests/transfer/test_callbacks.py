@@ -9,7 +9,7 @@ from lit_ertransfer.data.collector import RunCollector
 from lit_ertransfer.errors import UserError
 from lit_ertransfer.replay.buffer import RunReplayBuffer
 from lit_ertransfer.replay.transitions import OWN, TRANSFERRED, Transitions
-from lit_ertransfer.storage.sources import Source, seed_folder
+from lit_ertransfer.storage.sources import Dataset, Source, seed_folder
 from tests.data.fitting import bound, cartpole, fit, notices, weights
 
 # With two seeds each, rows 0 and 1 are the baseline and rows 2 and 3 get the transfer.
@@ -32,7 +32,7 @@ def store(folder, agent, played):
         manifest = {"env": run.env, "spaces": asdict(agent.spaces)}
         Source.write(seed_folder(folder, seed), manifest, state)
         pieces = [Transitions.from_tensordict(played[seed])]
-        Source(seed_folder(folder, seed)).write_dataset(pieces, played.shape[1])
+        Source(seed_folder(folder, seed)).write_dataset(Dataset("greedy", played.shape[1]), pieces)
     return folder
 
 
@@ -60,7 +60,9 @@ def test_sources_of_every_form_reach_their_variants_runs_only(form, tmp_path, sa
         "one for all": (played[1], {name: values[1:] for name, values in state.items()}, [1, 1]),
     }[form]
     scratch, _ = started(DQN())
-    agent, data = started(DQN(), LoadBuffer(transitions, "moved"), LoadWeights(trained, "moved"))
+    agent, data = started(
+        DQN(), LoadBuffer(transitions, "moved", part="newest"), LoadWeights(trained, "moved")
+    )
 
     assert data.buffer.storage.sizes.tolist() == [0, 0, 50, 50]
     assert (data.buffer[MOVED].exclude("origin") == played[expected].exclude("origin")).all()
@@ -147,13 +149,13 @@ def test_a_source_of_any_size_loads_into_any_capacity(
 
     before, agent = files(), DQN()
     data = cartpole("10 steps", buffer_size=capacity, batch_size=8)
-    fit(agent, data, LoadBuffer(folder, transitions=count), LoadWeights(folder))
+    fit(agent, data, LoadBuffer(folder, amount=count, part="newest"), LoadWeights(folder))
 
     held = data.buffer[0]
     assert len(held) == min(capacity, loaded + 10)
     # The source's transitions leave first, oldest first, and count towards the warm-up.
     assert (held["origin"] == OWN).sum() == 10 and agent.optimizer.updates == 10
-    kept, offered = held[held["origin"] == TRANSFERRED], played[0, :count]["observation"]
+    kept, offered = held[held["origin"] == TRANSFERRED], played[0]["observation"]
     assert sorted(kept["observation"].tolist()) == sorted(offered[-len(kept) :].tolist())
     assert notice in said.getvalue()
     assert files() == before
@@ -164,7 +166,7 @@ def test_transitions_from_other_tools_need_only_the_essential_keys():
     bare = played.exclude("origin", ("next", "truncated"))
     for key in ("reward", "terminated", "done"):
         bare["next", key] = played["next", key][:, 0].double()
-    _, data = started(DQN(), LoadBuffer(bare))
+    _, data = started(DQN(), LoadBuffer(bare, part="newest"))
     assert (data.buffer[2].exclude("origin") == played.exclude("origin")).all()
 
 
@@ -196,7 +198,7 @@ def test_a_transfer_is_applied_once_when_a_fit_is_tried_again_or_continued():
 @pytest.mark.parametrize("stored", [True, False])
 def test_mismatched_spaces_are_refused_with_both_named(callback, stored, tmp_path):
     teacher, played = source(env="Acrobot-mod")
-    given = played if callback is LoadBuffer else teacher.state_dict()
+    given = played if callback is LoadBuffer else teacher
     with pytest.raises(UserError, match=r"shape \(6,\).*shape \(4,\) and 2 actions") as refusal:
         started(DQN(), callback(store(tmp_path, teacher, played) if stored else given))
     assert not stored or all(name in str(refusal.value) for name in ("Acrobot-mod", "CartPole-v0"))
@@ -215,12 +217,18 @@ REFUSALS = {
     "at least one": (DQN, lambda: [ResetHead([])]),
     "List ResetHead after it": (DQN, lambda: [ResetHead(), LoadWeights(state_of(DQN))]),
     "holds no source for seed 0": (DQN, lambda: [LoadWeights("no such folder")]),
-    "the same hidden_sizes": (DQN, lambda: [LoadWeights(state_of(DQN, hidden_sizes=[8]))]),
+    "the same spaces and hidden_sizes": (
+        DQN,
+        lambda: [LoadWeights(state_of(DQN, hidden_sizes=[8]))],
+    ),
     "weights of 3 runs for 2 runs": (DQN, lambda: [LoadWeights(state_of(DQN, seeds=3))]),
     "source agent has no V": (DQV, lambda: [LoadWeights(state_of(DQN), copy_v=True)]),
     "target agent has no V": (DQN, lambda: [LoadWeights(state_of(DQV), copy_v=True)]),
     "shares its torso": (DQV2, lambda: [LoadWeights(state_of(DQV), copy_v=True)]),
-    "at least 51 in time": (DQN, lambda: [LoadBuffer(source()[1], transitions=51)]),
+    "51 transitions are wanted of a source that has 50": (
+        DQN,
+        lambda: [LoadBuffer(source()[1], amount=51)],
+    ),
     "lack the keys.*terminated": (
         DQN,
         lambda: [LoadBuffer(source()[1].exclude(("next", "terminated")))],

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from gymnasium.spaces import Box, Discrete
 
+from lit_ertransfer.envs.tasks import find_task
 from lit_ertransfer.envs.tensor.drawing import draw
 from lit_ertransfer.envs.tensor.env import TensorEnv
-from lit_ertransfer.envs.tensor.tasks import TASKS
+from lit_ertransfer.envs.tensor.tasks import TASKS, TensorTask
 from lit_ertransfer.errors import UserError, shown, unknown_name
 from lit_ertransfer.report.tasks import SCORE_SCALES
 
@@ -30,7 +31,8 @@ class BuiltInEnv(gymnasium.Env):
         if render_mode is not None and render_mode not in self.metadata["render_modes"]:
             raise unknown_name("render_mode", render_mode, self.metadata["render_modes"])
         self.render_mode = render_mode
-        chosen = TASKS[task]
+        chosen = find_task(task)
+        assert isinstance(chosen, TensorTask)
         # NumPy's numbers become Python's.
         complete = chosen.complete_physics({k: np.asarray(v).tolist() for k, v in physics.items()})
         # Like Gymnasium's own tasks, this integrates in float64 and shows float32.
@@ -43,7 +45,8 @@ class BuiltInEnv(gymnasium.Env):
         self.metadata = {
             **self.metadata,
             "render_fps": env.steps_per_second(complete),
-            "floor": SCORE_SCALES[task].floor,
+            "floor": chosen.floor,
+            "render_modes": self.metadata["render_modes"] * (task in TASKS),
         }
 
     def reset(

@@ -10,13 +10,14 @@ from typing import Any
 
 import gymnasium
 import torch
+from gymnasium.envs.registration import EnvSpec
 from torch import Tensor
 
 from lit_ertransfer.envs.gym.actions import NamedActions, action_names, discrete_actions
 from lit_ertransfer.envs.gym.env import GymnasiumEnv, Seat
 from lit_ertransfer.envs.gym.observations import reader_for
 from lit_ertransfer.envs.gym.wrappers import wrapper_class
-from lit_ertransfer.envs.task import Task
+from lit_ertransfer.envs.task import USUAL_PROTOCOL, Task
 from lit_ertransfer.errors import UserError
 from lit_ertransfer.files import safe_name
 from lit_ertransfer.runs.run import Run
@@ -33,7 +34,7 @@ class Recipe:
     """How to make the env. `time_limit` is None where the env's own holds."""
 
     name: str
-    id: str
+    id: str | EnvSpec
     env_kwargs: Mapping[str, Any] = field(default_factory=dict)
     wrappers: Sequence[Mapping[str, Any]] = ()
     actions: Sequence[str] | None = None
@@ -80,7 +81,7 @@ class Recipe:
                 name=self.name,
                 recipe=self,
                 found_spaces=spaces,
-                user_code=code_digest(_users_code(self.id, layers)),
+                user_code=code_digest(_users_code(self.name, layers)),
                 time_limit=time_limit or USUAL_TIME_LIMIT,
                 has_time_limit=time_limit is not None,
                 **self.protocol(),
@@ -88,11 +89,7 @@ class Recipe:
             )
 
     def protocol(self) -> dict[str, Any]:
-        return {
-            "budget": "100000 steps",
-            "source_budget": "200000 steps",
-            "evaluate_every": {"episodes": 20, "steps": 5000},
-        }
+        return USUAL_PROTOCOL
 
     def score_scale(self, env: gymnasium.Env, time_limit: int | None) -> dict[str, Any]:
         floor, lowest = env.metadata.get("floor"), getattr(env, "reward_range", [-torch.inf])[0]
@@ -151,7 +148,7 @@ def _layers(env: gymnasium.Env) -> list[gymnasium.Env]:
     return [env, *(_layers(env.env) if isinstance(env, gymnasium.Wrapper) else ())]
 
 
-def _users_code(env_id: str, layers: Sequence[gymnasium.Env]) -> list[Any]:
+def _users_code(name: str, layers: Sequence[gymnasium.Env]) -> list[Any]:
     """The classes of the env and its wrappers, and the module that registers it."""
     found: list[Any] = [
         ancestor
@@ -159,7 +156,7 @@ def _users_code(env_id: str, layers: Sequence[gymnasium.Env]) -> list[Any]:
         for ancestor in type(layer).__mro__
         if ancestor.__module__.partition(".")[0] not in _NOT_THE_USERS
     ]
-    module = env_id.rpartition(":")[0]
+    module = name.rpartition(":")[0]
     if module and module.partition(".")[0] not in _NOT_THE_USERS:
         found.append(import_named("env", module))
     return found

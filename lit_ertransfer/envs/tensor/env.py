@@ -10,12 +10,14 @@ from torch import Tensor
 
 from lit_ertransfer.checks import require
 from lit_ertransfer.envs.base import Outcome, RunEnv
-from lit_ertransfer.errors import unknown_name
+from lit_ertransfer.errors import UserError, shown, unknown_name
 from lit_ertransfer.runs.random import uniform
 from lit_ertransfer.runs.spaces import Spaces
 
 State = tuple[Tensor, ...]
 Physics = SimpleNamespace
+# Every task has this setting, under which the first action does what the last did, and so on.
+REVERSE = "reverse_actions"
 
 
 class TensorEnv(RunEnv):
@@ -34,9 +36,13 @@ class TensorEnv(RunEnv):
 
     spaces: ClassVar[Spaces]
     state_size: ClassVar[int]
-    default_physics: ClassVar[Mapping[str, float]]
+    default_physics: ClassVar[Mapping[str, float]] = {}
     # Settings that may be zero or negative. All others must be positive.
     signed_physics: ClassVar[frozenset[str]] = frozenset()
+    # For a class that settings name directly. The built-in tasks have theirs in `tasks.py`.
+    max_episode_steps: ClassVar[int] = 500
+    floor: ClassVar[float | None] = None
+    threshold: ClassVar[float | None] = None
 
     episode_steps: Tensor
     time_limit: Tensor
@@ -80,13 +86,16 @@ class TensorEnv(RunEnv):
 
     @classmethod
     def complete_physics(cls, changes: Mapping[str, float]) -> dict[str, float]:
-        known = [*cls.default_physics, *cls.derived_physics(cls.default_physics)]
+        known = [*cls.default_physics, *cls.derived_physics(cls.default_physics), REVERSE]
         for name, value in changes.items():
             if name not in known:
                 raise unknown_name(f"{cls.__name__} physics setting", name, known)
-            require(f"physics.{name}", value, above=None if name in cls.signed_physics else 0)
+            if name != REVERSE:
+                require(f"physics.{name}", value, above=None if name in cls.signed_physics else 0)
+            elif value not in (False, True):
+                raise UserError(f"physics.{REVERSE} is {shown(value)}. Give true or false.")
         derived = cls.derived_physics({**cls.default_physics, **changes})
-        physics = {**cls.default_physics, **derived, **changes}
+        physics = {REVERSE: False, **cls.default_physics, **derived, **changes}
         cls.check_physics(physics)
         return {name: float(physics[name]) for name in known}
 
@@ -125,8 +134,9 @@ class TensorEnv(RunEnv):
         return torch.stack(self.observe(self.state), -1)
 
     def move(self, action: Tensor) -> Outcome:
-        state = self.state
-        next_state, reward, terminated = self.dynamics(state, action, self.named_physics())
+        state, physics = self.state, self.named_physics()
+        action = torch.where(physics.reverse_actions > 0, self.spaces.actions - 1 - action, action)
+        next_state, reward, terminated = self.dynamics(state, action, physics)
         for variable, value in zip(state, next_state, strict=True):
             variable.copy_(value)
         self.episode_steps.add_(1)
