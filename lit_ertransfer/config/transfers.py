@@ -198,6 +198,6 @@ def _check_weights(
     if is_wide and not may_match:
         raise UserError(
             f"The source's layers differ from the target's {shown(widths)}. "
-            "Give both the same hidden_sizes, or transfer the buffer."
+            "Give both the same spaces and hidden_sizes, or transfer the buffer."
         )
     match_weights(weights, target.one_run(widest), copy_v, actions)

@@ -103,8 +103,8 @@ def test_a_sweep_agents_arguments_keep_their_meaning(read):
     expected = {"lr": 1e-5, "hidden_sizes": [64, 16], "clip_value": None, "gamma": 0.9}
     assert {name: learner.init_args[name] for name in expected} == expected
     assert (learner.buffer_size, learner.physics) == (100_000, {"length": 0.7})
-    chosen = [(transfer.method, transfer.keep_head) for transfer in experiment.transfers]
-    assert chosen == [("buffer", True), ("double", True)]
+    chosen = [(transfer.method, transfer.settings.get("keep_head")) for transfer in experiment.transfers]
+    assert chosen == [("buffer", None), ("double", True)]
     assert str(experiment.target.evaluate_every) == "2 episodes"
     assert (experiment.wandb.group, experiment.seeds) == (None, [3, 10**15 - 1])
 
