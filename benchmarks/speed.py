@@ -54,20 +54,27 @@ def output_of(command: list[Any], **environment: str) -> str:
 
 
 def time_fit(settings: dict[str, Any], scratch: Path) -> dict[str, float]:
-    """The real command, with evaluation, W&B (offline) and checkpoints on."""
-    timing = scratch / "timing.json"
     shared = ("hidden_sizes", "lr", "gamma", "epsilon_start", "epsilon_end")
     model = {name: settings[name] for name in shared}
     model["target_sync"] = f"{settings['target_sync']} steps"
     model["epsilon_decay"] = f"{settings['epsilon_steps']} steps"
-    stopwatch = {"class_path": "stopwatch.Stopwatch", "init_args": {"path": str(timing)}}
     config = {
         "model": {"class_path": "lit_ertransfer.DQN", "init_args": model},
         "data": {name: settings[name] for name in ("env", "buffer_size", "batch_size")},
-        "transfer": {"method": "none"},
         "seeds": settings["runs"],
         "budget": f"{settings['steps']} steps",
         "evaluation": {"every": "4000 steps"},
+    }
+    return timed_fit(config, scratch)
+
+
+def timed_fit(config: dict[str, Any], scratch: Path) -> dict[str, float]:
+    """The real command, with evaluation, W&B (offline) and checkpoints on."""
+    timing = scratch / "timing.json"
+    stopwatch = {"class_path": "stopwatch.Stopwatch", "init_args": {"path": str(timing)}}
+    config = {
+        **config,
+        "transfer": {"method": "none"},
         "wandb": {"mode": "offline"},
         "trainer": {"callbacks": [stopwatch]},
         "out": tempfile.mkdtemp(dir=scratch),

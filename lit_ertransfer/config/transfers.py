@@ -111,9 +111,11 @@ def _checked(
     recipe: TransferRecipe, settings: dict[str, Any], target: Learner, seeds: list[int]
 ) -> TransferRecipe:
     if recipe.method == "random":
-        if any(isinstance(source, StoredSource) for source in recipe.sources):
+        untrained = [
+            replace(each, trains=False) for each in recipe.sources if isinstance(each, SourceRecipe)
+        ]
+        if len(untrained) < len(recipe.sources):
             raise UserError("The method random plays the source's task. Give source.env for it.")
-        untrained = [replace(source, trains=False) for source in recipe.sources]  # type: ignore[call-arg]
         recipe = replace(recipe, sources=untrained)
     if recipe.loads_buffer:
         recipe = _with_dataset(recipe, settings, target, seeds)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from math import prod
 from typing import Any, Literal, cast
 
 import torch
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 
 # Around here, eager steps lose as much time as a cold compile takes.
 STEPS_THAT_REPAY_COMPILING = 15_000
+_LARGE_IMAGE, _STEPS_PER_LARGE_STEP = 84 * 84, 4
 _NO_SCALE = {"floor": None, "threshold": None}
 
 
@@ -43,6 +45,12 @@ def check_replay(buffer_size: int, batch_size: int, block: str = "data") -> None
 def expected_steps(task: Task, budget: Duration) -> int:
     """A rough count of one run's env steps, with episodes that last half the time limit."""
     return budget.count * (max(1, task.time_limit // 2) if budget.unit == "episodes" else 1)
+
+
+def steps_of_work(task: Task, budget: Duration) -> int:
+    """For `will_compile`. An eager step on large images loses as much time as several others."""
+    is_large = task.spaces.is_image and prod(task.spaces.observation_shape) >= _LARGE_IMAGE
+    return expected_steps(task, budget) * (_STEPS_PER_LARGE_STEP if is_large else 1)
 
 
 def will_compile(choice: bool | str, steps: int, device_type: str = "cpu") -> bool:
@@ -110,7 +118,7 @@ class TransitionDataModule(LightningDataModule):
         require_count("threads", threads)
         self.buffer_size, self.batch_size, self.threads = buffer_size, batch_size, threads
         self._threads_before = torch.get_num_threads()
-        self._compile, self._steps = compile, expected_steps(self.task, self.budget)
+        self._compile, self._steps = compile, steps_of_work(self.task, self.budget)
         self.compiles = will_compile(compile, self._steps)
 
     @property

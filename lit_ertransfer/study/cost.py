@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from lit_ertransfer.agents.dqv import DQV
-from lit_ertransfer.data.module import expected_steps, will_compile
+from lit_ertransfer.data.module import expected_steps, steps_of_work, will_compile
 from lit_ertransfer.runs.duration import Duration
 from lit_ertransfer.study.jobs import Job, SourceJob, TrialJob
 from lit_ertransfer.training.devices import multiply_adds_per_step
@@ -19,7 +19,7 @@ def seconds(job: Job) -> float:
     """From the settings alone: networks are built in the job, where a failure is contained."""
     learner, agent = job.learner, job.learner.agent()
     steps = expected_steps(learner.task, job.budget)
-    compiled = will_compile(job.execution.compile, steps)
+    compiled = will_compile(job.execution.compile, steps_of_work(learner.task, job.budget))
     if isinstance(job, SourceJob):  # most stop long before their budget
         steps = min(steps, expected_steps(learner.task, Duration.parse(learner.task.budget)) // 2)
     networks = 2 if isinstance(agent, DQV) else 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import get_args
+from typing import Any, TypeAlias, get_args
 
 import torch
 from tensordict import TensorDictBase
@@ -20,7 +20,7 @@ from lit_ertransfer.transfer.base import Transfer, one_for_each
 from lit_ertransfer.transfer.offers import given_offer, stored_offer
 from lit_ertransfer.transfer.selection import Offer, Part
 
-Experience = Path | str | TensorDictBase | ReplayBuffer
+Experience: TypeAlias = Path | str | TensorDictBase | ReplayBuffer
 
 
 class LoadBuffer(Transfer):
@@ -67,7 +67,7 @@ class LoadBuffer(Transfer):
         self.fade = None if fade is None else Duration.parse(fade, "transfer.fade")
         self.amount, self.part, self.share = amount, part, share
         self.collection, self.transitions = collection, transitions
-        given = source if isinstance(source, list | tuple) else [source]
+        given: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
         self._spaces = [getattr(each, "spaces", None) for each in given]
         self._sources = [each[:] if isinstance(each, ReplayBuffer) else each for each in given]
 

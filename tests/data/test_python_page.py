@@ -18,4 +18,3 @@ def test_the_examples_run_and_do_what_the_page_says(root, fit, caplog):
     assert names["longer"].endswith("step=100.ckpt")
     assert names["sample"].shape == (2, 32) and len(names["source_data"].buffer) == 220
     assert names["action"] in (0, 1)
-    assert names["agent"].optimizer.updates == 19

@@ -97,7 +97,7 @@ class Recipe:
             floor = lowest
         elif floor is None and lowest > -torch.inf and time_limit:
             floor = lowest * time_limit
-        scale = {"floor": floor, "threshold": env.spec and env.spec.reward_threshold}
+        scale = {"floor": floor, "threshold": getattr(env.spec, "reward_threshold", None)}
         return {name: float(value) for name, value in scale.items() if value is not None}
 
 
