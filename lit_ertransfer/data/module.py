@@ -47,13 +47,16 @@ def expected_steps(task: Task, budget: Duration) -> int:
     return budget.count * (max(1, task.time_limit // 2) if budget.unit == "episodes" else 1)
 
 
-def steps_of_work(task: Task, budget: Duration) -> int:
+def steps_of_work(
+    task: Task, budget: Duration, updates_per_env_step: float = 1, extra_updates: int = 0
+) -> float:
     """For `will_compile`. An eager step on large images loses as much time as several others."""
     is_large = task.spaces.is_image and prod(task.spaces.observation_shape) >= _LARGE_IMAGE
-    return expected_steps(task, budget) * (_STEPS_PER_LARGE_STEP if is_large else 1)
+    steps = expected_steps(task, budget) * max(1, updates_per_env_step) + extra_updates
+    return steps * (_STEPS_PER_LARGE_STEP if is_large else 1)
 
 
-def will_compile(choice: bool | str, steps: int, device_type: str = "cpu") -> bool:
+def will_compile(choice: bool | str, steps: float, device_type: str = "cpu") -> bool:
     """`auto` follows from the settings alone, so that the same command rounds the same way."""
     if choice == "auto":
         return steps >= STEPS_THAT_REPAY_COMPILING and compiler_present(device_type)
@@ -118,8 +121,8 @@ class TransitionDataModule(LightningDataModule):
         require_count("threads", threads)
         self.buffer_size, self.batch_size, self.threads = buffer_size, batch_size, threads
         self._threads_before = torch.get_num_threads()
-        self._compile, self._steps = compile, steps_of_work(self.task, self.budget)
-        self.compiles = will_compile(compile, self._steps)
+        self._compile = compile
+        self.compiles = will_compile(compile, steps_of_work(self.task, self.budget))
 
     @property
     def trainer(self) -> Trainer | None:
@@ -139,9 +142,12 @@ class TransitionDataModule(LightningDataModule):
         self._threads_before = torch.get_num_threads()
         torch.set_num_threads(self.threads)
         self.dtype, self.device = DTYPES[trainer.precision], trainer.strategy.root_device
-        self.compiles = will_compile(self._compile, self._steps, self.device.type)
 
         agent = cast(Agent, trainer.lightning_module)
+        updates = agent.settings["updates_per_step"] / agent.settings["steps_per_update"]
+        extra = max((getattr(each, "extra_updates", 0) for each in trainer.callbacks), default=0)  # type: ignore[attr-defined]
+        work = steps_of_work(self.task, self.budget, updates, extra)
+        self.compiles = will_compile(self._compile, work, self.device.type)
         self.precision = trainer.precision
         agent.bind(self.runs, self.spaces, self.dtype, COMPUTE_DTYPES.get(self.precision))
         agent.clock.clear_alarms()

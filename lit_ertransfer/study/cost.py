@@ -19,12 +19,17 @@ def seconds(job: Job) -> float:
     """From the settings alone: networks are built in the job, where a failure is contained."""
     learner, agent = job.learner, job.learner.agent()
     steps = expected_steps(learner.task, job.budget)
-    compiled = will_compile(job.execution.compile, steps_of_work(learner.task, job.budget))
+    updates = agent.settings["updates_per_step"] / agent.settings["steps_per_update"]
+    transfers = [trial.transfer for trial in job.trials] if isinstance(job, TrialJob) else []
+    extra = [each.settings.get("early_updates", 0) for each in transfers if each]
+    work = steps_of_work(learner.task, job.budget, updates, max(extra, default=0))
+    compiled = will_compile(job.execution.compile, work)
     if isinstance(job, SourceJob):  # most stop long before their budget
         steps = min(steps, expected_steps(learner.task, Duration.parse(learner.task.budget)) // 2)
     networks = 2 if isinstance(agent, DQV) else 1
     learning = networks * multiply_adds_per_step(learner) * _SECONDS_PER_WEIGHT_AND_SAMPLE[compiled]
-    return _SECONDS_TO_START[compiled] + steps * (_SECONDS_PER_STEP[compiled] + job.runs * learning)
+    stepping = steps * (_SECONDS_PER_STEP[compiled] + job.runs * learning)
+    return _SECONDS_TO_START[compiled] + stepping + sum(extra) * learning / updates
 
 
 def total_seconds(jobs: Sequence[Job], processes: int) -> float:

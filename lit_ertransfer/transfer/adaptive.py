@@ -52,7 +52,7 @@ class AdaptiveReplay(LoadBuffer):
         if self.fade is not None:
             raise UserError("AdaptiveReplay sets the share by itself. Remove `fade`.")
         check_updates(early_updates, early_sync)
-        self.full_share, self.updates, self.sync = share, early_updates, early_sync
+        self.full_share, self.extra_updates, self.sync = share, early_updates, early_sync
 
     def apply(self, agent: Agent, data: TransitionDataModule, rows: Tensor) -> str:
         check_comparable(data.spaces)
@@ -63,7 +63,7 @@ class AdaptiveReplay(LoadBuffer):
     def _use(self) -> str:
         return (
             f". As far as the target agrees with them, they will be {100 * self.full_share:g}% of "
-            f"each batch, with {self.updates:,} extra updates"
+            f"each batch, with {self.extra_updates:,} extra updates"
         )
 
     def during(self, agent: Agent, data: TransitionDataModule, rows: Tensor) -> None:
@@ -71,7 +71,7 @@ class AdaptiveReplay(LoadBuffer):
             if (steps // FIRST_LOOK).bit_count() == 1:
                 trust, index = self.trust(data, row), rows.new_tensor([row])
                 data.buffer.sampler.set_share(index, trust * self.full_share)
-                data.stream.extra.grant(index, round(trust * self.updates), self.sync)
+                data.stream.extra.grant(index, round(trust * self.extra_updates), self.sync)
 
     def trust(self, data: TransitionDataModule, row: int) -> float:
         protected = data.buffer.protected

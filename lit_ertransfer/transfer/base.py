@@ -29,6 +29,8 @@ class Transfer(Callback):
     other_method = ""
     # How often `during` is called, on each run's own clock.
     every: Duration | str | None = None
+    # The most that a run may be granted, which counts towards `compile: auto`.
+    extra_updates = 0
     variants: list[str] | None = None
 
     def __init__(self, variant: str | Collection[str] | None = None) -> None:

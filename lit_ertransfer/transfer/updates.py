@@ -35,7 +35,7 @@ class EarlyUpdates(Transfer):
     ) -> None:
         super().__init__(variant)
         check_updates(updates, sync)
-        self.updates, self.sync = updates, sync
+        self.extra_updates, self.sync = updates, sync
         self.over = None if over is None else Duration.parse(over, "transfer.early_over")
         if self.over is not None:
             if self.over.unit != "steps":
@@ -43,11 +43,11 @@ class EarlyUpdates(Transfer):
             self.every = Duration(min(_STEPS_BETWEEN_INSTALMENTS, self.over.count), "steps")
 
     def apply(self, agent: Agent, data: TransitionDataModule, rows: Tensor) -> str:
-        what = f"{self.updates:,} extra updates, with a target sync every {self.sync:,}"
+        what = f"{self.extra_updates:,} extra updates, with a target sync every {self.sync:,}"
         if self.over is not None:
             return f"will spread {what}, over the first {self.over}"
         ready = rows[data.buffer.holds(data.batch_size)[rows]]
-        data.stream.extra.grant(ready, self.updates, self.sync)
+        data.stream.extra.grant(ready, self.extra_updates, self.sync)
         if not len(ready):
             return "will take no extra updates, as the buffers hold less than a batch"
         return f"will begin with {what}"
@@ -55,7 +55,7 @@ class EarlyUpdates(Transfer):
     def during(self, agent: Agent, data: TransitionDataModule, rows: Tensor) -> None:
         assert self.over is not None
         passed = (agent.clock.steps[rows].double() / self.over.count).clamp_max(1)
-        data.stream.extra.grant(rows, (passed * self.updates).round().long(), self.sync)
+        data.stream.extra.grant(rows, (passed * self.extra_updates).round().long(), self.sync)
 
 
 def check_updates(updates: int, sync: int) -> None:

@@ -97,7 +97,10 @@ def test_every_shipped_config_runs_what_its_name_says(fit, tmp_path, config):
 
 
 @pytest.mark.parametrize("config", OTHER_CONFIGS, ids=lambda path: path.stem)
-def test_every_other_config_runs_on_a_tiny_budget(fit, tmp_path, config):
+def test_every_other_config_runs_on_a_tiny_budget(fit, tmp_path, config, monkeypatch):
+    monkeypatch.setattr(
+        "lit_ertransfer.training.screening.SCREENING_EPISODES", 1
+    )  # ROMs load slowly
     result = fit(
         *("--out", "out", "--seeds", 1, "--budget", "8 steps", "--evaluation.episodes", 1),
         *("--data.time_limit", 4, "--source.time_limit", 4, "--source.budget", "4 steps"),

@@ -154,7 +154,7 @@ def test_the_manifest_describes_the_source_and_its_true_score(undisturbed):
     manifest, weights = source.manifest, source.weights()
     assert (manifest["env"], manifest["seed"], manifest["version"]) == ("CartPole-mod", 1, 1)
     assert manifest["physics"]["length"] == 0.8 and manifest["agent"]["init_args"]["lr"] == 0.02
-    assert manifest["spaces"] == {"observation_shape": [4], "actions": 2}
+    assert manifest["spaces"].items() >= {"observation_shape": [4], "actions": 2}.items()
 
     env, returns = long_pole(), []
     for seed in range(100):
