@@ -54,11 +54,11 @@ class Experiment:
 
     def identity(self) -> dict[str, Any]:
         """All that must stay the same for a fit to go on from a checkpoint."""
-        of_transfers: dict[str, Any] = {}
-        for transfer in self.transfers:
-            for name, value in transfer.identity().items():
-                if of_transfers.setdefault(name, value) != value:
-                    of_transfers[f"{name} of {transfer.variant}"] = value
+        of_transfers = {
+            name + f" of {transfer.variant}" * (len(self.transfers) > 1): value
+            for transfer in self.transfers
+            for name, value in transfer.identity().items()
+        }
         return {
             **self.target.identity(),
             **of_transfers,

@@ -8,7 +8,7 @@ from lit_ertransfer.config import trainer
 from lit_ertransfer.config.trials import Learner
 from lit_ertransfer.data.module import check_replay
 from lit_ertransfer.envs.tasks import OPTIONS, find_task, tidy_options
-from lit_ertransfer.errors import UserError
+from lit_ertransfer.errors import UserError, shown
 from lit_ertransfer.networks.architecture import usual_hidden_sizes
 from lit_ertransfer.runs.duration import Duration
 from lit_ertransfer.usercode import blamed
@@ -21,6 +21,7 @@ def checked_learner(
 ) -> Learner:
     """Also respells the env and the durations in place, so that equal runs have equal names."""
     task_options = tidy_options({option: block.get(option) for option in OPTIONS})
+    _check_keys(name, task_options)
     task = find_task(block["env"], task_options)
     if "actions" in task_options:
         task_options["actions"] = list(task.spaces.action_names)
@@ -50,6 +51,20 @@ def checked_learner(
         raise UserError(f"{learner.class_path} has no td_errors. Choose DQN, DQV or a subclass.")
     require("The length of model.hidden_sizes", layers, at_most=MOST_LAYERS)
     return learner
+
+
+def _check_keys(name: str, value: Any) -> None:
+    """Results store an env's arguments as JSON, where a key can only be text."""
+    for key, item in value.items() if isinstance(value, dict) else ():
+        if not isinstance(key, str):
+            raise UserError(
+                f"{name} has the key {shown(key)}. Keys must be text: quote it, or give a list."
+            )
+        _check_keys(f"{name}.{key}", item)
+    for item in value if isinstance(value, list) else ():
+        _check_keys(name, item)
+    if not isinstance(value, dict | list | str | int | float | None):
+        raise UserError(f"{name} is {shown(value)}. Give numbers, text, lists or mappings.")
 
 
 def or_default(value: Any, default: Any) -> Any:

@@ -16,9 +16,9 @@ from lit_ertransfer.transfer.buffer import LoadBuffer
 Method = str | dict[str, Any]
 
 _WHICH = {"amount": None, "part": "random"}
-_PLAYED = {"collection": "greedy", "epsilon": adaptive.EPSILON}
+_PLAYED = {"collection": "greedy", "epsilon": 0.7}
 _USE = {"share": None, "fade": None}
-_UPDATES = {"early_updates": 0, "early_sync": adaptive.SYNC, "early_over": None}
+_UPDATES = {"early_updates": 0, "early_sync": 200, "early_over": None}
 _BUFFER = {**_WHICH, **_PLAYED, **_USE, **_UPDATES}
 _MODEL = {"keep_head": False, "copy_v": False, "freeze_torso": False, "shrink": 1.0, "perturb": 0.0}
 
@@ -28,8 +28,8 @@ METHODS: dict[str, dict[str, Any]] = {
     "double": _BUFFER | _MODEL,
     "adaptive": {
         **_WHICH,
-        **_PLAYED,
         "collection": "epsilon",
+        "epsilon": adaptive.EPSILON,
         "share": adaptive.SHARE,
         "early_updates": adaptive.UPDATES,
         "early_sync": adaptive.SYNC,
@@ -37,10 +37,12 @@ METHODS: dict[str, dict[str, Any]] = {
     # The controls.
     "random": {**_WHICH, **_USE, **_UPDATES},
     "same_task": _BUFFER,
-    "equal_updates": {**_UPDATES, "early_updates": adaptive.UPDATES, "early_over": "2000 steps"},
+    "equal_updates": {
+        "early_updates": adaptive.UPDATES,
+        "early_sync": adaptive.SYNC,
+        "early_over": "2000 steps",
+    },
 }
-# What `fit` passes to a user's class that takes it.
-SUPPLIED = {"source", "variant", "transitions", *parameters(LoadBuffer)}
 
 
 def read_methods(given: Any) -> Method | list[Method]:
@@ -80,7 +82,7 @@ def _own_class(given: dict[str, Any]) -> dict[str, Any]:
         raise UserError("transfer.method.init_args holds settings. Give {name: value} pairs.")
     beside = {key: given[key] for key in given if key not in ("class_path", "init_args")}
     arguments |= {key.removeprefix("init_args."): value for key, value in beside.items()}
-    taken = {name: each for name, each in parameters(found).items() if name not in SUPPLIED}
+    taken = {name: each for name, each in parameters(found).items() if name not in supplied(found)}
     for name in arguments.keys() - taken.keys():
         raise unknown_setting(f"transfer.method.{name}", taken)
     values = {}
@@ -100,13 +102,22 @@ def defaults_of(method: Method) -> dict[str, Any]:
     if isinstance(method, str):
         return METHODS[method]
     found = resolve_name(method["class_path"])
-    if issubclass(found, adaptive.AdaptiveReplay):
-        usual = METHODS["adaptive"]
-    else:
-        usual = _BUFFER if issubclass(found, LoadBuffer) else _UPDATES
-    # A subclass that does not pass a setting on would ignore it.
-    lost = set(parameters(LoadBuffer)) - set(parameters(found))
-    return {name: value for name, value in usual.items() if name not in lost}
+    if not issubclass(found, LoadBuffer):
+        return _UPDATES
+    usual = METHODS["adaptive"] if issubclass(found, adaptive.AdaptiveReplay) else _BUFFER
+    taken, passed = parameters(found), supplied(found) - _PLAYED.keys()
+    # A subclass may have defaults of its own, and would ignore a setting that it does not take.
+    return {
+        name: taken[name].default if name in passed else value
+        for name, value in usual.items()
+        if name in taken or name not in passed
+    }
+
+
+def supplied(method: type) -> set[str]:
+    """The arguments that `fit` gives a class, where it takes them."""
+    ours = (each for each in (adaptive.AdaptiveReplay, LoadBuffer) if issubclass(method, each))
+    return {"source", "variant", *(name for each in ours for name in parameters(each))}
 
 
 def needs_source(method: Method) -> bool:

@@ -17,7 +17,7 @@ _OF_THE_TASK = [name for name in ("env", "physics", *OPTIONS) if name != "floor"
 
 
 def named_sources(
-    settings: dict[str, Any], seeds: list[int], notices: list[str]
+    settings: dict[str, Any], seeds: list[int], notices: list[str], are_alone: bool
 ) -> list[SourceRecipe | StoredSource]:
     """The block's own source, then those under `also`, which take from it what they leave out."""
     block = settings["source"]
@@ -29,7 +29,13 @@ def named_sources(
         if unused and not inherited:
             notices.append(f"source.path is set, so these are unused: {', '.join(unused)}.")
     further = [{**block, "path": None, **entry} for entry in block["also"]]
-    return [_source(settings, each, seeds, notices) for each in (block, *further)]
+    sources = [_source(settings, each, seeds, notices) for each in (block, *further)]
+    if isinstance(first := sources[0], SourceRecipe):
+        block["env"] = first.env
+        # In config.yaml, other sources would inherit these in place of their own task's.
+        if are_alone and not further:
+            block.update(budget=str(first.budget), screen_every=str(first.screen_every))
+    return sources
 
 
 def source_like_target(settings: dict[str, Any]) -> SourceRecipe:
@@ -52,7 +58,6 @@ def _source(
         )
     recipe = _recipe(settings, block)
     notices += time_limit_notices(recipe.learner, "source")
-    block.update(env=recipe.env, budget=str(recipe.budget), screen_every=str(recipe.screen_every))
     return recipe
 
 

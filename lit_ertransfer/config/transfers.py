@@ -1,5 +1,6 @@
 """From the `source` and `transfer` blocks to checked recipes."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from itertools import pairwise
 from typing import Any
@@ -13,7 +14,7 @@ from lit_ertransfer.config.sources import named_sources, source_like_target
 from lit_ertransfer.config.trials import Learner, SourceRecipe, StoredSource, Target, TransferRecipe
 from lit_ertransfer.errors import UserError, shown
 from lit_ertransfer.runs.duration import Duration
-from lit_ertransfer.storage.sources import REPLAY, Dataset, Source
+from lit_ertransfer.storage.sources import IMPORTED, REPLAY, Dataset, Source
 from lit_ertransfer.transfer.actions import action_map
 from lit_ertransfer.transfer.adaptive import AdaptiveReplay, check_comparable
 from lit_ertransfer.transfer.weights import match_weights
@@ -35,11 +36,10 @@ def checked_transfers(
     if settings["source"]["transitions"] is not None:
         require("source.transitions", settings["source"]["transitions"], at_least=1, at_most=2**31)
 
-    # Before `named_sources` fills in the defaults of its own task.
     own_task: Sources = [source_like_target(settings)] if "same_task" in methods else []
     named: Sources = []
     if any(needs_source(method) and method != "same_task" for method in methods):
-        named = named_sources(settings, seeds, notices)
+        named = named_sources(settings, seeds, notices, are_alone=not own_task)
     elif own_task and (settings["source"]["env"] or settings["source"]["path"]):
         notices.append(
             "same_task trains its sources on the target's task, so the source's is unused."
@@ -52,6 +52,7 @@ def checked_transfers(
         sources = own_task if method == "same_task" else named if needs_source(method) else []
         recipe = TransferRecipe(variant_of(method), sources, _used(method, given), method)
         recipes.append(_checked(recipe, settings, target.learner, seeds))
+        notices += _data_notices(recipes[-1], given, target.learner, seeds[0])
     used = {name for method in methods for name in _used(method, given)}
     for name in given.keys() - used:
         notices.append(f"transfer.{name} is unused: {_who_uses(name, methods)}.")
@@ -64,6 +65,20 @@ def checked_transfers(
     if len(named) > 1 and any(recipe.loads_weights for recipe in recipes):
         notices.append("Weights come from the first source alone.")
     return recipes
+
+
+def _data_notices(
+    recipe: TransferRecipe, given: dict[str, Any], target: Learner, seed: int
+) -> Iterator[str]:
+    stored = (each.path for each in recipe.sources if isinstance(each, StoredSource))
+    for path in stored if recipe.collection and given.keys() & {"collection", "epsilon"} else ():
+        if Source.find(path, seed).usual_kind() == IMPORTED:
+            yield f"{path} was imported, so transfer.collection and epsilon are unused for it."
+    amount, part = recipe.settings.get("amount"), recipe.settings.get("part", "random")
+    takes_all = amount is None or amount == len(recipe.sources) * (recipe.transitions or -1)
+    fits = recipe.settings.get("share") or (amount or 0) <= target.buffer_size
+    if part != "random" and takes_all and fits:
+        yield f"transfer.part is {part}, but all transitions are taken. Set transfer.amount."
 
 
 def _methods(given: Method | list[Method]) -> list[Method]:
@@ -155,9 +170,6 @@ def _with_dataset(
         if isinstance(source, StoredSource)
         for seed in seeds
     ]
-    was_asked = settings["transfer"]["collection"] or settings["transfer"]["epsilon"] is not None
-    if len(stored) == len(sources) * len(seeds) and not was_asked:
-        kind = stored[0].usual_kind(kind)
     size, amount = settings["source"]["transitions"], used.get("amount")
     if kind == REPLAY:
         size = None

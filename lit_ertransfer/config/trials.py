@@ -9,7 +9,7 @@ from typing import Any
 
 from lit_ertransfer.agents.base import PER_RUN_SETTINGS, Agent
 from lit_ertransfer.config.text import tidied
-from lit_ertransfer.envs.tasks import OPTIONS, Task, find_task
+from lit_ertransfer.envs.tasks import OPTIONS, Task, find_task, forget_tried_tasks
 from lit_ertransfer.files import safe_name
 from lit_ertransfer.hashing import digest
 from lit_ertransfer.networks.architecture import usual_hidden_sizes
@@ -111,6 +111,12 @@ def _user_code(class_path: str, base: type = Agent) -> str | None:
         for ancestor in resolve_name(class_path).__mro__
         if issubclass(ancestor, base) and not ancestor.__module__.startswith("lit_ertransfer.")
     )
+
+
+def forget_users_code() -> None:
+    """Within one Python session, their files may have been edited since they were hashed."""
+    _user_code.cache_clear()
+    forget_tried_tasks()
 
 
 @dataclass(frozen=True)

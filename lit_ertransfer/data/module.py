@@ -1,5 +1,6 @@
 """The DataModule: which runs there are, and the experience that they gather."""
 
+import json
 import logging
 from collections.abc import Mapping, Sequence
 from math import prod
@@ -213,7 +214,10 @@ class TransitionDataModule(LightningDataModule):
             "agent": type(agent).__name__,
             "env": [task.name for task, _ in tasks],
             "physics": [task.complete_physics(changes) for task, changes in tasks],
-            "options": [repr(tidy_options({**run.options, **_NO_SCALE})) for run in self.runs],
+            "options": [
+                json.dumps(tidy_options({**run.options, **_NO_SCALE}), sort_keys=True, default=repr)
+                for run in self.runs
+            ],
             "seeds": [f"{run.role}/{run.seed}" for run in self.runs],
             "variants": [run.variant for run in self.runs],
             "buffer_size": self.buffer_size,

@@ -90,7 +90,7 @@ class Stream:
     def play(self, steps: int) -> Iterator[tuple[Tensor, ...]]:
         """One stretch: extra updates if some runs have any left, or else up to `steps` steps."""
         going = self.going
-        waiting = going & self._has_extra_updates().cpu()
+        waiting = going & (self.extra.left > 0).cpu()
         rows = (waiting if waiting.any() else going).nonzero()[:, 0]
         if not len(rows):
             return
@@ -120,9 +120,6 @@ class Stream:
             yield everyone, *self._draw(everyone)
             if due is not None:
                 self.agent.sync_targets(due)
-
-    def _has_extra_updates(self) -> Tensor:
-        return (self.extra.left > 0) & self.buffer.holds(self.buffer.batch_size)
 
     def end_stretch(self, rows: Tensor | None = None) -> None:
         """For an alarm whose effect must not wait: a run's end, or a grant of extra updates."""

@@ -73,6 +73,10 @@ def _tried_task(name: str, making: Mapping[str, Any]) -> Task:
     return _tried[key]
 
 
+def forget_tried_tasks() -> None:
+    _tried.clear()
+
+
 def _known_scale(task: Task) -> dict[str, float]:
     if (known := SCORE_SCALES.get(task.name)) is None:
         return {}

@@ -1,7 +1,7 @@
 """Where transitions are kept: one ring of rows for each run."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import torch
@@ -92,6 +92,11 @@ class RunStorage(Storage):
         size = int(self.sizes[run])
         slots = torch.arange(min(size, most)).to(self.ids) * size // min(size, most)
         return self.unpack(*self.gather(self.ids[run], slots))
+
+    def rewrite(self, run: int, change: Callable[[Transitions], Transitions]) -> None:
+        """Change all that one run holds."""
+        slots = torch.arange(int(self.sizes[run])).to(self.ids)
+        self._replace(self.ids[run], slots, change(self.unpack(*self.gather(self.ids[run], slots))))
 
     def oldest_first(self, run: int) -> Iterator[Transitions]:
         """All that one run holds, in parts."""

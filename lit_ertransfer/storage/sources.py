@@ -18,7 +18,7 @@ from lit_ertransfer.storage.records import read_record, write_record
 
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
-GREEDY, REPLAY = "greedy", "replay"
+GREEDY, REPLAY, IMPORTED = "greedy", "replay", "imported"
 _DATASET = re.compile(r"([a-z]+[0-9.]*)-([1-9][0-9]*)\.safetensors")
 
 
@@ -91,13 +91,17 @@ class Source:
         names = (_DATASET.fullmatch(path.name) for path in self.folder.iterdir())
         return sorted(Dataset(name[1], int(name[2])) for name in names if name)
 
-    def usual_kind(self, preferred: str = GREEDY) -> str:
+    def usual_kind(self) -> str:
         kinds = {dataset.kind for dataset in self.datasets()}
-        return kinds.pop() if len(kinds) == 1 else preferred
+        return kinds.pop() if len(kinds) == 1 else GREEDY
 
     def dataset_for(self, kind: str | None = None, size: int | None = None) -> Dataset:
-        """The smallest of this kind with `size` transitions, or with no size, the largest."""
-        kind, held = kind or self.usual_kind(), self.datasets()
+        """The smallest of this kind with `size` transitions, or with no size, the largest.
+
+        Nobody knows how an imported dataset was collected, so it stands for any kind.
+        """
+        usual, held = self.usual_kind(), self.datasets()
+        kind = usual if kind is None or usual == IMPORTED else kind
         alike = [dataset for dataset in held if dataset.kind == kind]
         enough = alike[-1:] if size is None else [each for each in alike if each.size >= size]
         if not alike:

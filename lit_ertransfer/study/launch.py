@@ -11,6 +11,7 @@ import pandas as pd
 
 from lit_ertransfer.checks import given_folder, given_path, require_count
 from lit_ertransfer.config.trainer import PLACEMENT, allowed_gpus, try_trainer
+from lit_ertransfer.config.trials import forget_users_code
 from lit_ertransfer.errors import UserError, unknown_name
 from lit_ertransfer.hashing import digest
 from lit_ertransfer.report.arrays import Measure, ScoreArrays, score_arrays
@@ -102,6 +103,7 @@ def run_study(
     """What the `study` command does. In a script, call it under `if __name__ == "__main__"`."""
     if executor == "slurm":
         slurm.check_available()
+    forget_users_code()
     launch, failures = Launch(file, seeds, out, jobs, executor), dict[str, str]()
     for notice in launch.notices:
         log.warning(notice)

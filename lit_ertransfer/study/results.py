@@ -16,6 +16,7 @@ from lit_ertransfer.report.curves import (
     tidy,
     write_curves,
 )
+from lit_ertransfer.study.arms import Arm
 from lit_ertransfer.study.batches import Batch
 from lit_ertransfer.study.receipts import checked_curves
 from lit_ertransfer.training.targets import CURVES
@@ -27,11 +28,15 @@ def gather(batches: Sequence[Batch], failures: Mapping[str, str], out: Path) -> 
     """Write `curves.csv`, and `missing.csv` for failed batches. None if no batch has curves."""
     parts, missing = [], []
     for batch in batches:
-        runs = pd.DataFrame([arm.columns | {"seed": seed} for arm, seed in batch.entries])
+        scales = {arm: _scale(arm) for arm in {entry.arm for entry in batch.entries}}
+        runs = pd.DataFrame(
+            [arm.columns | scales[arm] | {"seed": seed} for arm, seed in batch.entries]
+        )
         if batch.folder.name in failures:
             missing.append(runs.assign(cause=failures[batch.folder.name])[MISSING_COLUMNS])
         else:
-            parts.append(read_curves([checked_curves(batch.folder)]).merge(runs, on=RUN_COLUMNS))
+            stored = read_curves([checked_curves(batch.folder)])
+            parts.append(stored.drop(columns=["floor", "threshold"]).merge(runs, on=RUN_COLUMNS))
     if missing:
         write_text(out / MISSING, csv_text(pd.concat(missing)))
     curves = None
@@ -43,3 +48,9 @@ def gather(batches: Sequence[Batch], failures: Mapping[str, str], out: Path) -> 
     if not missing:
         (out / MISSING).unlink(missing_ok=True)
     return curves
+
+
+def _scale(arm: Arm) -> dict[str, float | None]:
+    """These only say how scores are read, so they may have changed since the batch trained."""
+    task = arm.example.target.learner.task
+    return {"floor": task.floor, "threshold": task.threshold}

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from lit_ertransfer.agents.base import Agent
@@ -11,11 +10,11 @@ from lit_ertransfer.data.module import TransitionDataModule
 from lit_ertransfer.errors import UserError
 from lit_ertransfer.runs.duration import Duration
 from lit_ertransfer.runs.spaces import Spaces
-from lit_ertransfer.transfer.agreement import agreement
+from lit_ertransfer.transfer.agreement import agreement, factors, rescaled
 from lit_ertransfer.transfer.buffer import Experience, LoadBuffer
 from lit_ertransfer.transfer.updates import check_updates
 
-SHARE, UPDATES, SYNC, EPSILON = 0.5, 10_000, 200, 0.7
+SHARE, UPDATES, SYNC, EPSILON = 0.75, 20_000, 50, 0.5
 # The target is first compared with the source after this many steps, then at each doubling.
 FIRST_LOOK = 64
 # Trust grows from none to full between these two agreements.
@@ -74,14 +73,20 @@ class AdaptiveReplay(LoadBuffer):
                 data.stream.extra.grant(index, round(trust * self.extra_updates), self.sync)
 
     def trust(self, data: TransitionDataModule, row: int) -> float:
+        """The first time that it is above 0, the source is also rescaled to fit the target."""
         protected = data.buffer.protected
         if protected is None or protected.sizes[row] < max(2, data.batch_size):
             return 0
         source = protected.spread(row, _MOST_CONSULTED)
-        found = agreement(source, data.buffer.storage.spread(row, _MOST_COMPARED))
-        return float(
-            torch.tensor((found - DISTRUSTED) / (TRUSTED - DISTRUSTED)).nan_to_num().clamp(0, 1)
-        )
+        seen = data.buffer.storage.spread(row, _MOST_COMPARED)
+        is_unused = not data.buffer.sampler.share[row] and not data.stream.extra.granted[row]
+        by = factors(source, seen) if is_unused else source.reward.new_ones(1)
+        found = agreement(rescaled(source, by), seen)
+        if not found > DISTRUSTED:
+            return 0
+        if is_unused:
+            protected.rewrite(row, lambda held: rescaled(held, by))
+        return min(1, (found - DISTRUSTED) / (TRUSTED - DISTRUSTED))
 
 
 def check_comparable(spaces: Spaces) -> None:

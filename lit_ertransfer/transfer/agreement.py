@@ -12,7 +12,8 @@ _RIDGE = 1e-3
 _SHARE_OF_MISSES_FORGIVEN = 0.05
 # What the source cannot foretell even of itself, such as noise, says nothing of the target.
 _LEAST_FORETOLD = 0.5
-_LEAST_SWAY_OF_ACTIONS = 0.01
+# A factor must leave at most this share of the squared misses.
+_MISSES_LEFT = 0.05
 
 
 def agreement(source: Transitions, seen: Transitions) -> float:
@@ -37,6 +38,21 @@ def agreement(source: Transitions, seen: Transitions) -> float:
     ratios = torch.where(telling, _concordance(foretold, actual) / with_itself, 1)
     columns = (each[:, telling] for each in (by_action.mean(0), foretold, actual))
     return min(1.0, float(ratios.min()), _effect_of_actions(*columns))
+
+
+def factors(source: Transitions, seen: Transitions) -> Tensor:
+    """How many times as fast each feature changes in the target; 1 unless that is all it takes."""
+    forecast = _foretell(source, seen, _distances(source, seen), seen.action.unsqueeze(1))
+    foretold, actual = forecast[:, :-1], _outcomes(seen)[:, :-1]
+    slope = (foretold * actual).sum(0) / foretold.square().sum(0).clamp_min(1e-18)
+    before, after = ((actual - factor * foretold).square().sum(0) for factor in (1, slope))
+    explains = (after < _MISSES_LEFT * before) & (slope > 0)
+    return torch.where(explains, slope, 1).to(source.observation)
+
+
+def rescaled(source: Transitions, by: Tensor) -> Transitions:
+    change = source.next_observation - source.observation
+    return source._replace(next_observation=source.next_observation + (by - 1) * change)
 
 
 def _outcomes(steps: Transitions) -> Tensor:
@@ -78,14 +94,20 @@ def _concordance(foretold: Tensor, actual: Tensor) -> Tensor:
 
 
 def _effect_of_actions(regardless: Tensor, foretold: Tensor, actual: Tensor) -> float:
-    """1 if actions do as much as foretold, 0.8 for half or twice that, and -1 for the opposite."""
-    regardless, foretold, actual = (each - each.mean(0) for each in (regardless, foretold, actual))
-    # Only that part of the foretold effect counts which the state alone does not explain.
-    slope = (foretold * regardless).sum(0) / regardless.square().sum(0).clamp_min(1e-18)
-    effect = foretold - slope * regardless
-    size = foretold.square().sum(0).clamp_min(1e-12)
-    sway = (effect.square().sum(0) / size).sum()
-    if sway < _LEAST_SWAY_OF_ACTIONS:
-        return 1
-    gain = ((effect * actual).sum(0) / size).sum() / sway
-    return float(2 * gain / (1 + gain.square()))
+    """1 if actions do as much as foretold, 0.8 for half or twice that, and -1 for the opposite.
+
+    It is the worse of two values, a standard error apart each way, so no evidence earns no trust.
+    """
+    columns = (each - each.mean(0) for each in (regardless, foretold, actual))
+    regardless, foretold, actual = columns
+    size = foretold.square().sum(0).sqrt().clamp_min(1e-6)
+    # Only what the state alone does not explain counts, of both forecast and fact.
+    unit = regardless / regardless.norm(dim=0).clamp_min(1e-9)
+    effect, seen = ((each - unit * (unit * each).sum(0)) / size for each in (foretold, actual))
+    sway = effect.square().sum()
+    if sway < 1e-9:
+        return 0
+    gain = (effect * seen).sum() / sway
+    error = (effect * (seen - gain * effect)).sum(1).norm() / sway
+    gains = torch.stack([gain - error, gain + error])
+    return float((2 * gains / (1 + gains.square())).min())

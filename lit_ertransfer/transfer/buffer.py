@@ -78,6 +78,8 @@ class LoadBuffer(Transfer):
     def apply(self, agent: Agent, data: TransitionDataModule, rows: Tensor) -> str:
         offers = [self._offers(data, rows, at) for at in range(len(rows))]
         storage = data.buffer.storage
+        # Of more than fit, the buffer would keep the last, which need not be the best.
+        self._room = data.buffer_size if self.part == "best" and self.share is None else None
         if self.share is not None:
             held = (
                 0 if data.buffer.protected is None else int(data.buffer.protected.sizes[rows].max())
@@ -122,9 +124,13 @@ class LoadBuffer(Transfer):
         return offers
 
     def _amounts(self, offers: Sequence[Offer]) -> list[int]:
-        if self.amount is None:
+        total = self.amount
+        if self._room is not None:
+            offered = len(offers) * min(offer.size for offer in offers)
+            total = min(self._room, offered if total is None else total)
+        if total is None:
             return [offer.size for offer in offers]
-        amounts = [(self.amount + at) // len(offers) for at in range(len(offers))]
+        amounts = [(total + at) // len(offers) for at in range(len(offers))]
         for offer, amount in zip(offers, amounts, strict=True):
             # Nobody can know beforehand how much a source's training leaves in its buffer.
             if amount > offer.size and not offer.begins_midway:

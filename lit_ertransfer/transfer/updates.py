@@ -54,6 +54,7 @@ class EarlyUpdates(Transfer):
 
     def during(self, agent: Agent, data: TransitionDataModule, rows: Tensor) -> None:
         assert self.over is not None
+        rows = rows[data.buffer.holds(data.batch_size)[rows]]  # the others catch up later
         passed = (agent.clock.steps[rows].double() / self.over.count).clamp_max(1)
         data.stream.extra.grant(rows, (passed * self.extra_updates).round().long(), self.sync)
 

@@ -20,7 +20,7 @@ SHARED = ("NOOP", "FIRE", "RIGHT", "LEFT", "RIGHTFIRE", "LEFTFIRE")
     [
         (PONG.lower(), PONG, 0, -21, 6),
         (ENDURO, ENDURO, 0.25, 0, 9),
-        ("ale/pong-v5", "ALE/Pong-v5", 0.25, -21, 6),
+        ("ale/pong", "ALE/Pong-v5", 0.25, -21, 6),
     ],
 )
 def test_the_ids_of_the_thesis_work(name, spelt, sticky, floor, actions):

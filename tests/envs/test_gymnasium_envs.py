@@ -182,3 +182,26 @@ def test_an_evaluation_ends_in_an_env_that_never_does(monkeypatch):
 def test_what_cannot_work_is_refused_by_name(name, options, words):
     with pytest.raises(UserError, match=words):
         find_task(name, options)
+
+
+def test_wrappers_get_tuples_and_frames_are_found_beneath_harmless_ones():
+    wrappers = [
+        {"class_path": "ResizeObservation", "init_args": {"shape": [8, 8]}},
+        {"class_path": "FrameStackObservation", "init_args": {"stack_size": 2}},
+        "RecordEpisodeStatistics",
+    ]
+    seen = spaces.Box(0, 255, (16, 16, 3), np.uint8)
+    found = find_task(SAMPLED, {"env_kwargs": {"seen": seen}, "wrappers": wrappers}).spaces
+    assert (found.observation_shape, found.frames) == ((6, 8, 8), 2)
+
+
+def test_tensor_dynamics_may_return_their_inputs():
+    env = make_env("user_envs.Trail")
+    env.reset()
+    outcome = env.move(torch.tensor([0]))
+    assert (outcome.observation.tolist(), outcome.reward.tolist()) == ([[1, 0]], [0])
+
+
+def test_a_gymnasium_class_needs_no_registration():
+    task = find_task("user_envs.Corridor", {"env_kwargs": {"length": 2}, "time_limit": 9})
+    assert (task.floor, task.spaces.first_action, task.seat().env.unwrapped.length) == (-9, -1, 2)

@@ -131,3 +131,7 @@ def test_a_study_varies_an_envs_arguments_in_one_batch(cli):
     scores = pd.read_csv("out/curves.csv").groupby("data.env_kwargs.length")["score"].max()
     assert scores.to_dict() == {1: -1, 99: -20}
     assert len(list(Path("out/batches").glob("*/curves.csv"))) == 1
+
+    Path("own.yaml").write_text(CONFIG.replace("out: out", "data.floor: -50"))
+    assert "Nothing is left" in cli("study", "study.yaml", "--out", "out").stdout
+    assert set(pd.read_csv("out/curves.csv")["floor"]) == {-50}

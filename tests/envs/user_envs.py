@@ -6,6 +6,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from lit_ertransfer import Spaces, TensorEnv
+
 
 class Corridor(gymnasium.Env):
     """Walk right to the goal. Actions are -1, 0 and 1, and the observation is reused in place."""
@@ -62,6 +64,14 @@ class Sampled(gymnasium.Env):
 class Broken(Corridor):
     def step(self, action):
         return 1 / 0
+
+
+class Trail(TensorEnv):
+    """Remembers its last place."""
+
+    spaces, state_size = Spaces((2,), 2), 2
+    initial_state = staticmethod(lambda noise: 0 * noise)
+    dynamics = staticmethod(lambda at, action, _: ((at[0] + 1, at[0]), at[0], at[0] > 9))
 
 
 class Doubled(gymnasium.RewardWrapper):

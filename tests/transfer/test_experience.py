@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from lightning import Trainer
-from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint
 from torch.nn.utils import parameters_to_vector
 
 from lit_ertransfer import (
@@ -209,3 +209,30 @@ def test_adaptive_replay_is_scratch_exactly_when_the_source_is_wrong():
     wrong = at_random(copies=5, reverse_actions=True)
     agent, data, _ = fit("130 steps", AdaptiveReplay(wrong, early_updates=10))
     assert weights(agent.q, 0).equal(weights(agent.q, 1)) and not data.stream.extra.taken.any()
+
+
+def test_actions_whose_effect_is_lost_in_noise_earn_no_trust():
+    def noisy(played):
+        steps = Transitions.from_tensordict(played)
+        noise = 0.005 * torch.randn(2, *steps.observation.shape, generator=torch.manual_seed(0))
+        before, after = steps.observation + noise[0], steps.next_observation + noise[1]
+        return steps._replace(observation=before, next_observation=after)
+
+    seen = at_random("MountainCar-v0", 64, role="target", reverse_actions=True)
+    assert agreement(noisy(at_random("MountainCar-v0", copies=10)), noisy(seen)) < 0.5
+
+
+def test_the_best_part_is_what_stays_in_a_small_buffer():
+    steps = numbered([1] * 40 + [0] * 60, ends=[39, 99], shape=(4,))
+    _, data, _ = fit("1 steps", LoadBuffer(steps.to_tensordict(), part="best"), max_steps=0)
+    assert data.buffer[1]["next", "reward"].sum() == 40
+
+
+def test_an_instalment_waits_for_a_batch_and_not_for_a_neighbour():
+    agent = DQN(hidden_sizes=[8])
+    data = TransitionDataModule("CartPole-v0", budget="110 steps", batch_size=64)
+    granted = []
+    updates = EarlyUpdates(30, over="150 steps")
+    watcher = LambdaCallback(on_train_batch_end=lambda *_: granted.append(data.stream.steps_played))
+    Trainer(logger=False, enable_checkpointing=False, callbacks=[updates, watcher]).fit(agent, data)
+    assert granted == [100, 100, 110] and data.stream.extra.taken == 20

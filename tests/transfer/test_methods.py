@@ -6,9 +6,13 @@ import pandas as pd
 import pytest
 import torch
 
+from lit_ertransfer.config.callbacks import transfer_callbacks
+from lit_ertransfer.config.experiment import resolve
+from lit_ertransfer.config.parser import ExperimentCLI
 from lit_ertransfer.replay.transitions import Transitions
 from lit_ertransfer.storage.archive import read_archive
 from lit_ertransfer.storage.sources import Source
+from lit_ertransfer.transfer.adaptive import SHARE
 
 CONTROLS = "[buffer, adaptive, random, same_task, equal_updates]"
 
@@ -35,12 +39,12 @@ def test_the_controls_train_beside_the_methods_and_serve_as_baselines(fit, cli):
 
     untrained, played = stored("CartPole-mod-random-*", "epsilon1")
     assert not untrained.has_weights and 160 < played.action.sum() < 240
-    source, played = stored("CartPole-mod-DQN-*", "epsilon0.7")
+    source, played = stored("CartPole-mod-DQN-*", "epsilon0.5")
     weights, features = source.weights(), played.observation
     for layer in ("torso.0", "torso.2"):
         features = (features @ weights[f"q.{layer}.weight"] + weights[f"q.{layer}.bias"]).relu()
     greedy = (features @ weights["q.head.weight"] + weights["q.head.bias"]).argmax(-1)
-    assert (greedy != played.action).float().mean() == pytest.approx(0.35, abs=0.07)
+    assert (greedy != played.action).float().mean() == pytest.approx(0.25, abs=0.07)
 
     for control in ("random", "same_task", "equal_updates"):
         assert cli("report", "out", "--baseline", control, "--out", control).returncode == 0
@@ -89,6 +93,7 @@ def test_several_sources_are_trained_once_each_and_all_loaded(fit):
         (("--transfer.early_updates", 5, "--transfer.early_over", "2 episodes"), "in steps"),
         (("--transfer.method", "model", "--transfer.shrink", 2), "transfer.shrink is 2"),
         (("--transfer.method", "adaptiv"), "Did you mean 'adaptive'"),
+        (("--data.env_kwargs", "{rewards: {0: 1}}"), "env_kwargs.rewards has the key 0"),
         (("--source.also", "[{cache: x}]"), "Set it as source.cache"),
         (("--source.also", "[{env: Acrobot-v1}]"), "same spaces"),
         (("--transfer.method=adaptive", "--data.env=Catch-v0", "--source.env=Catch-v0"), "vectors"),
@@ -103,3 +108,53 @@ def test_settings_that_no_method_uses_get_a_notice(fit):
     unused = ("--transfer.early_sync", 5, "--transfer.shrink", 0.5, "--transfer.epsilon", 0.2)
     said = fit(*unused, "--transfer.collection", "greedy", "--budget", "1 steps").stdout
     assert all(f"{name.strip('-')} is unused" in said for name in unused[::2])
+
+
+def resolved(root, *arguments):
+    config = ("--config", str(root / "conf" / "dqn_cartpole_buffer.yaml"))
+    return resolve(ExperimentCLI().read([*config, *map(str, arguments)]))
+
+
+def test_a_setting_that_equals_one_methods_default_still_changes_the_experiment(root):
+    both = ("--transfer.method", "[buffer, adaptive]")
+    assert (
+        resolved(root, *both).identity()
+        != resolved(root, *both, "--transfer.share", SHARE).identity()
+    )
+
+
+OWN = """
+from lit_ertransfer import LoadBuffer, Transfer
+
+class Bare(LoadBuffer):
+    def __init__(self, source, share: float = 0.25):
+        super().__init__(source, share=share)
+
+class Plain(Transfer):
+    def __init__(self, amount: int = 1):
+        self.amount = amount
+"""
+
+
+def test_a_users_method_keeps_its_defaults_and_gets_its_own_dataset(root, cli, monkeypatch):
+    Path("own_methods.py").write_text(OWN)
+    monkeypatch.syspath_prepend(Path.cwd())
+    methods = "[own_methods.Bare, {class_path: own_methods.Plain, init_args: {amount: 7}}]"
+    recipes = resolved(root, "--transfer.method", methods).transfers
+    (bare,), (plain,) = (transfer_callbacks(recipe, recipe.variant) for recipe in recipes)
+    assert (bare.share, bare.collection, bare.transitions) == (0.25, "greedy", 10_000)
+    assert (plain.amount, plain.variants) == (7, ["Plain"])
+
+
+def test_a_stored_source_is_never_read_as_another_kind(fit):
+    assert fit("--budget", "1 steps").returncode == 0
+    (path,) = Path("runs/sources").iterdir()
+    result = fit("--source.path", path, "--transfer.method", "adaptive")
+    assert result.returncode == 2 and "(it has greedy)" in result.stderr
+
+
+def test_saved_settings_give_each_source_its_own_tasks_budget(root):
+    first = resolved(
+        root, "--source.env", "gymnasium:CartPole-v1", "--transfer.method", "[buffer, same_task]"
+    )
+    assert resolve(ExperimentCLI().read_settings(first.settings)).identity() == first.identity()

@@ -16,7 +16,7 @@ FRAME_SKIP, STACKED_FRAMES = 4, 4
 # Half an hour of play.
 TIME_LIMIT = 108_000 // FRAME_SKIP
 _FLOORS = {"Pong": -21.0, "Enduro": 0.0}
-_ID = re.compile(r"(ALE/)?([a-z0-9]+?)(Deterministic|NoFrameskip)?-v([045])", re.I)
+_ID = re.compile(r"(ALE/)?([a-z0-9]+?)(Deterministic|NoFrameskip)?(?:-v([045]))?", re.I)
 # The preprocessing skips frames and reads the screen, and `actions` picks from all 18.
 _FIXED = {
     "frameskip": 1,
@@ -61,7 +61,7 @@ def atari_recipe(name: str, **options: Any) -> AtariRecipe | None:
     if not (match := _ID.fullmatch(name)):
         return None
     prefix, game, style, version = match.groups("")
-    is_surely_atari = bool(prefix or style)
+    is_surely_atari, version = bool(prefix or style), version or ("4" if style else "5")
     if not (find_spec("ale_py") and find_spec("cv2")):
         if is_surely_atari:
             raise UserError(f"{name} is an Atari game. Install the extra: pip install '.[atari]'.")

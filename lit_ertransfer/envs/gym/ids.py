@@ -22,7 +22,7 @@ def recipe_for(name: str, **options: Any) -> Recipe:
     found = _registered(wanted)
     # Another game of that name, registered by the user, comes before Atari's.
     may_be_atari = found is None or "ale_py" in str(gymnasium.registry[found].entry_point)
-    if may_be_atari and (atari := atari_recipe(found or wanted, **options)):
+    if may_be_atari and (atari := atari_recipe(wanted, **options)):
         return atari
     if found is None:
         nearest = nearest_name(wanted, [*TASKS, *gymnasium.registry])

@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
+from gymnasium import ActionWrapper, RewardWrapper
 from gymnasium.spaces import Box, Space, flatdim, flatten
-from gymnasium.wrappers import FrameStackObservation
+from gymnasium.wrappers import FrameStackObservation, RecordEpisodeStatistics, TimeLimit
 
 # Below this a grid is a board rather than a picture, and a convolution has little to share.
 _SMALLEST_SIDE = 5
+# Under these, a stack of frames still moves on by one frame a step.
+_LEAVE_STEPS_ALONE = (ActionWrapper, RewardWrapper, RecordEpisodeStatistics, TimeLimit)
 
 
 class Reader(NamedTuple):
@@ -20,6 +23,8 @@ class Reader(NamedTuple):
 
 
 def reader_for(env: gymnasium.Env) -> Reader:
+    while isinstance(env, _LEAVE_STEPS_ALONE):
+        env = env.env
     space = env.observation_space
     stacks = isinstance(env, FrameStackObservation)
     frame = env.env.observation_space if stacks else space  # type: ignore[attr-defined]

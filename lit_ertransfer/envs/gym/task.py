@@ -16,7 +16,7 @@ from torch import Tensor
 from lit_ertransfer.envs.gym.actions import NamedActions, action_names, discrete_actions
 from lit_ertransfer.envs.gym.env import GymnasiumEnv, Seat
 from lit_ertransfer.envs.gym.observations import reader_for
-from lit_ertransfer.envs.gym.wrappers import wrapper_class
+from lit_ertransfer.envs.gym.wrappers import wrapped
 from lit_ertransfer.envs.task import USUAL_PROTOCOL, Task
 from lit_ertransfer.errors import UserError
 from lit_ertransfer.files import safe_name
@@ -44,8 +44,7 @@ class Recipe:
         with blamed(f"Making the env {self.name} fails"):
             env = self.bare_env(**extras)
             for wrapper in self.wrappers:
-                arguments = deepcopy(wrapper["init_args"])
-                env = wrapper_class(wrapper["class_path"])(env, **arguments)
+                env = wrapped(env, wrapper["class_path"], deepcopy(wrapper["init_args"]))
             return env
 
     def bare_env(self, **extras: Any) -> gymnasium.Env:

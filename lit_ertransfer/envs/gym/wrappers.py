@@ -1,6 +1,7 @@
 """The wrappers that settings name."""
 
 from collections.abc import Mapping
+from inspect import signature
 from typing import Any
 
 import gymnasium
@@ -27,7 +28,16 @@ def spelt_out(wrapper: Any) -> dict[str, Any]:
     return {"class_path": path, "init_args": dict(arguments)}
 
 
-def wrapper_class(path: str) -> Any:
+def wrapped(env: gymnasium.Env, path: str, arguments: dict[str, Any]) -> gymnasium.Env:
+    wrapper = _wrapper_class(path)
+    # YAML has no tuples.
+    for name, parameter in signature(wrapper.__init__).parameters.items():
+        if isinstance(arguments.get(name), list) and "tuple" in str(parameter.annotation).lower():
+            arguments[name] = tuple(arguments[name])
+    return wrapper(env, **arguments)
+
+
+def _wrapper_class(path: str) -> Any:
     module_name, _, name = path.rpartition(".")
     module = import_named("A wrapper", module_name)
     found = getattr(module, name, None)

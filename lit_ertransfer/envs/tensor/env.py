@@ -136,7 +136,9 @@ class TensorEnv(RunEnv):
     def move(self, action: Tensor) -> Outcome:
         state, physics = self.state, self.named_physics()
         action = torch.where(physics.reverse_actions > 0, self.spaces.actions - 1 - action, action)
-        next_state, reward, terminated = self.dynamics(state, action, physics)
+        after, reward, terminated = self.dynamics(state, action, physics)
+        # Dynamics may hand back one of their inputs, which the loop below overwrites.
+        reward, *next_state = (each.clone() for each in (reward, *after))
         for variable, value in zip(state, next_state, strict=True):
             variable.copy_(value)
         self.episode_steps.add_(1)
