@@ -14,6 +14,8 @@ _SHARE_OF_MISSES_FORGIVEN = 0.05
 _LEAST_FORETOLD = 0.5
 # A factor must leave at most this share of the squared misses.
 _MISSES_LEFT = 0.05
+# Beyond this, rescaled transitions lead to states of which the source knows nothing.
+_LARGEST_FACTOR = 3.5
 
 
 def agreement(source: Transitions, seen: Transitions) -> float:
@@ -46,7 +48,9 @@ def factors(source: Transitions, seen: Transitions) -> Tensor:
     foretold, actual = forecast[:, :-1], _outcomes(seen)[:, :-1]
     slope = (foretold * actual).sum(0) / foretold.square().sum(0).clamp_min(1e-18)
     before, after = ((actual - factor * foretold).square().sum(0) for factor in (1, slope))
-    explains = (after < _MISSES_LEFT * before) & (slope > 0)
+    explains = (
+        (after < _MISSES_LEFT * before) & (slope > 1 / _LARGEST_FACTOR) & (slope < _LARGEST_FACTOR)
+    )
     return torch.where(explains, slope, 1).to(source.observation)
 
 
