@@ -14,7 +14,7 @@ from lit_ertransfer.transfer.agreement import agreement, factors, rescaled
 from lit_ertransfer.transfer.buffer import Experience, LoadBuffer
 from lit_ertransfer.transfer.updates import check_updates
 
-SHARE, UPDATES, SYNC, EPSILON = 0.75, 20_000, 50, 0.5
+SHARE, UPDATES, SYNC, EPSILON = 0.75, 10_000, 200, 0.5
 # The target is first compared with the source after this many steps, then at each doubling.
 FIRST_LOOK = 64
 # Trust grows from none to full between these two agreements.

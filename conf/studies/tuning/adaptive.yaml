@@ -1,12 +1,25 @@
-# The search for the adaptive method's defaults.
+# The last round of the search for the adaptive method's defaults, on seeds that no study reports.
 base:
-  model: {class_path: DQN, init_args: {target_sync: 160 steps}}
+  model: DQN
   source: {model: DQN}
   transfer: {method: adaptive, baseline: false}
   seeds: [100, 101, 102, 103, 104, 105]
+  compile: true
 grid:
-  transfer.epsilon: [0.3, 0.5, 0.7]
-  transfer.share: [0.25, 0.5, 0.75]
+  transfer.epsilon: [0.5, 0.7]
+  updates:
+    - {transfer.early_updates: 10000, transfer.early_sync: 200}
+    - {transfer.early_updates: 15000, transfer.early_sync: 125}
+    - {transfer.early_updates: 25000, transfer.early_sync: 100}
   tasks:
-    - {source.env: CartPole-mod, data.env: CartPole-v0, budget: 4000 steps, evaluation.every: 200 steps}
-    - {source.env: Acrobot-mod, data.env: Acrobot-v1, budget: 12000 steps, evaluation.every: 500 steps}
+    - {source.env: CartPole-v0, data.env: CartPole-mod-literal, budget: 80 episodes}
+    - source.env: CartPole-mod
+      data.env: CartPole-v0
+      model: {lr: 3.0e-3, target_sync: 40 steps, updates_per_step: 8}
+      budget: 800 steps
+      evaluation.every: 100 steps
+    - source.env: Acrobot-mod
+      data.env: Acrobot-v1
+      model: {target_sync: 10 steps, updates_per_step: 8}
+      budget: 2000 steps
+      evaluation.every: 250 steps
