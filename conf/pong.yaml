@@ -1,4 +1,4 @@
-# One Pong agent from scratch, with settings that learn within an hour or two of one CPU core.
+# One Pong agent from scratch, with settings that learn in under an hour of one CPU core.
 model:
   class_path: lit_ertransfer.DQN
   init_args:
@@ -16,5 +16,5 @@ model:
 data: {env: PongDeterministic-v4, actions: [NOOP, RIGHT, LEFT], buffer_size: 100000}
 transfer: {method: none}
 seeds: 1
-budget: 400000 steps
+budget: 260000 steps
 evaluation: {every: 20000 steps, episodes: 3}

@@ -66,8 +66,9 @@ def _cells(arms: list[Arm]) -> list[list[Arm]]:
 def _panels(cell: list[Arm]) -> list[Panel]:
     run, target_label = cell[0].first, cell[0].target_label
     panels = []
-    for source in sorted({arm.first.source for arm in cell} - {""}) or [""]:
-        arms = [arm for arm in cell if arm.first.source in (source, "")]
+    sources = {arm.first.source for arm in cell if not arm.serves_any_source}
+    for source in sorted(sources) or [""]:
+        arms = [arm for arm in cell if arm.serves_any_source or arm.first.source == source]
         arms.sort(key=lambda arm: rank(arm.first.variant, VARIANT_ORDER))
         for label in sorted({arm.transfer_label for arm in arms} - {""}) or [""]:
             shown = [arm for arm in arms if arm.transfer_label in (label, "")]

@@ -24,9 +24,13 @@ def read_studies(docs: Path) -> dict[str, pd.DataFrame]:
 
 
 def refreshed_page(page: str, studies: dict[str, pd.DataFrame]) -> str:
-    """The page, with what stands between its `begin` and `end` comments made anew."""
     parts = {name: compare_with_thesis(curves) for name, curves in studies.items()}
     parts["coverage"] = as_markdown(_coverage(studies))
+    return with_parts(page, parts)
+
+
+def with_parts(page: str, parts: dict[str, str]) -> str:
+    """The page, with what stands between its `begin` and `end` comments made anew."""
     return _GENERATED.sub(lambda found: f"{found[1]}{parts[found[2]]}\n{found[3]}", page)
 
 

@@ -1,0 +1,1 @@
+"""The tables and figures of docs/findings.md: one function for each study."""
