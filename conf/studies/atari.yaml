@@ -9,4 +9,4 @@ grid:
   tasks:
     - {source.env: PongDeterministic-v4, data.env: EnduroDeterministic-v0}
     - {source.env: EnduroDeterministic-v0, data.env: PongDeterministic-v4}
-batch_gigabytes: 32
+batch_gigabytes: 8

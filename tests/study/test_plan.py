@@ -102,3 +102,12 @@ def test_amounts_have_a_fitting_unit():
     assert list(map(memory_text, sizes)) == ["0.1 MB", "1.5 MB", "40 MB", "1.0 GB", "2.5 GB"]
     times = [0.2, 45, 600, 9000, 400_000]
     assert list(map(time_text, times)) == ["1 s", "45 s", "10 min", "2.5 h", "5 days"]
+
+
+def test_every_shipped_study_can_be_planned(root):
+    runs = {}
+    for file in sorted((root / "conf" / "studies").rglob("*.yaml")):
+        arms, _ = arms_of(study := read_study(file, seeds=1))
+        batches = make_plan(study, arms, Path("nowhere")).batches
+        runs[file.stem] = sum(len(batch.entries) for batch in batches)
+    assert all(runs.values()) and (runs["atari"], runs["controls"], runs["shift"]) == (24, 36, 63)
