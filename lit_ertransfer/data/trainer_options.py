@@ -47,6 +47,7 @@ def refuse_unsupported(trainer: Any) -> None:
     }
     for option, (is_set, remedy) in asked.items():
         if is_set:
+            _call_off_other_processes(trainer)
             raise UserError(f"trainer.{option} cannot be honoured. {remedy}")
     for callback in trainer.callbacks:
         # Under manual optimisation, Lightning would never save and not say so.
@@ -59,3 +60,12 @@ def refuse_unsupported(trainer: Any) -> None:
                 "LearningRateMonitor cannot be honoured: each run has its own, constant rate. "
                 "Remove it."
             )
+
+
+def _call_off_other_processes(trainer: Any) -> None:
+    """Lightning starts them before any hook, and would kill this process when they fail."""
+    started = getattr(trainer.strategy.launcher, "procs", [])
+    while started:
+        process = started.pop()
+        process.kill()
+        process.wait()

@@ -99,7 +99,7 @@ def test_pyproject_names_every_package_that_we_import(root):
     project = tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     extras = project["optional-dependencies"]
     listed = project["dependencies"] + extras["slurm"] + extras["atari"] + extras["minari"]
-    declared = {re.match(r"[\w.-]+", each)[0].lower().replace("-", "_") for each in listed}
+    declared = {re.match(r"[\w.-]+", each)[0].lower() for each in listed}
     imported = set()
     for file in (root / "lit_ertransfer").rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_bytes())):

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import pandas as pd
+import psutil
 import pytest
 import torch
 from lightning import Callback, Trainer
@@ -243,3 +244,10 @@ def test_asking_to_compile_without_a_compiler_is_refused(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     with pytest.raises(UserError, match=r"no C\+\+ compiler"):
         cartpole("2 steps", compile=True)
+
+
+def test_refusing_several_devices_leaves_no_process_that_could_take_ours_down():
+    before = set(psutil.Process().children())
+    with pytest.raises(UserError, match="One fit uses one device"):
+        fit(DQN(), cartpole("1 steps"), devices=2)
+    assert set(psutil.Process().children()) <= before

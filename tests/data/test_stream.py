@@ -43,7 +43,7 @@ def outcome(data, run):
         "episodes": torch.tensor(episodes.drop(columns="run").to_numpy()),
         "clock": agent.clock.elapsed[row],
         "updates": agent.optimizer.updates[row],
-        "next sample": buffer.sampler.slots(buffer.storage.sizes, 32, torch.tensor(0))[row],
+        "next sample": buffer.sampler.slots(buffer.storage.sizes, 32)[row],
     }
     return exact, {"weights": weights(agent, row), "observations": played["observation"]}
 

@@ -61,7 +61,7 @@ def test_each_run_holds_and_draws_what_a_deque_would(seed, tmp_path):
             with only_runs(buffer.run_state(), torch.tensor(going), keep_changes=True):
                 for _ in range(length):
                     buffer.storage.append(stacked([play(r, players[r], 1).at(0) for r in going]))
-                slots = buffer.sampler.slots(buffer.storage.sizes, 5, torch.tensor(0))
+                slots = buffer.sampler.slots(buffer.storage.sizes, 5)
                 drawn = buffer.storage.unpack(*buffer.draw(torch.ones(len(going), dtype=bool)))
                 assert_same(drawn, stacked([in_slots(r).at(slots[i]) for i, r in enumerate(going)]))
         elif operation == "extend":

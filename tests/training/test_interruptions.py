@@ -34,7 +34,7 @@ def test_a_signal_saves_and_exits_non_zero_in_every_phase(empty, undisturbed, nu
 
     results = [
         empty.fit(*rarely, **stopped, on_stretch=send_at(number, "source", 128)),
-        signal_before(sources, "_fill"),
+        signal_before(sources, "fill"),
         empty.fit(*rarely, **stopped, on_stretch=send_at(number, "target", 128)),
         signal_before(targets, "write_curves"),
         empty.fit(*rarely),
