@@ -15,7 +15,7 @@ model:
 data:
   env: LunarLander-v3
   env_kwargs: {gravity: -5.0}
-  floor: -1000                        # it has no lowest return, so this is a convention
+  floor: -3000                        # it has no lowest return, so this is a convention
   buffer_size: 50000
   batch_size: 64
 source:

@@ -65,8 +65,8 @@ class Pair:
 
     @property
     def source(self) -> str:
-        other = "" if self.baseline.serves_any_source else self.baseline.first.source
-        return self.arm.first.source or other
+        is_the_baselines = self.arm.serves_any_source and not self.baseline.serves_any_source
+        return (self.baseline if is_the_baselines else self.arm).first.source
 
     @property
     def label(self) -> str:
@@ -171,20 +171,21 @@ def find_pairs(arms: list[Arm], baseline: str = SCRATCH) -> list[Pair]:
     pairs = []
     for arm in arms:
         if arm.first.variant != baseline:
-            for other in _closest(arm.first, baselines.get(arm.first.cell, [])):
+            for other in _closest(arm, baselines.get(arm.first.cell, [])):
                 if seeds := set(arm.seeds) & set(other.seeds):
                     pairs.append(Pair(arm.only(seeds), other.only(seeds)))
     return pairs
 
 
-def _closest(run: Run, baselines: list[Arm]) -> list[Arm]:
+def _closest(own_arm: Arm, baselines: list[Arm]) -> list[Arm]:
     """The baselines with the run's own source if there are any, or those that serve all sources."""
+    run = own_arm.first
     same_source = [arm for arm in baselines if arm.first.source == run.source]
     same_hash = [arm for arm in same_source if arm.first.transfer_setup == run.transfer_setup]
     same_settings = [
         arm for arm in same_hash if arm.first.transfer_settings == run.transfer_settings
     ]
-    general = [arm for arm in baselines if arm.serves_any_source or not run.source]
+    general = [arm for arm in baselines if arm.serves_any_source or own_arm.serves_any_source]
     candidates = same_settings or same_hash or same_source or general
     # A control has no use for some settings. In those that both have, it should agree.
     own = dict(run.transfer_settings)

@@ -49,6 +49,7 @@ def test_the_controls_train_beside_the_methods_and_serve_as_baselines(fit, cli):
     for control in ("random", "same_task", "equal_updates"):
         assert cli("report", "out", "--baseline", control, "--out", control).returncode == 0
         rows = pd.read_csv(f"{control}/area_ratios.csv").set_index("variant")
+        assert len(rows) == 5
         assert rows.loc["buffer", ["baseline", "source"]].tolist() == [control, "CartPole-mod"]
 
 
