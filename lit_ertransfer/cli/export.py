@@ -9,7 +9,12 @@ from lit_ertransfer.cli.arguments import CommandParser
 from lit_ertransfer.cli.choosing import add_choice, add_config, vouched_by, wanted_columns
 from lit_ertransfer.errors import UserError
 from lit_ertransfer.exchange.choice import choose_agent, choose_source
-from lit_ertransfer.exchange.experience import Experience, named_dataset, replay_buffers
+from lit_ertransfer.exchange.experience import (
+    Experience,
+    named_dataset,
+    replay_buffers,
+    why_no_buffer,
+)
 from lit_ertransfer.exchange.minari_datasets import FOLDER_NAME, write_minari
 from lit_ertransfer.exchange.npz import write_npz
 from lit_ertransfer.exchange.output import new_path, show
@@ -69,6 +74,6 @@ def _chosen_experience(path: Path, given: argparse.Namespace) -> tuple[Experienc
     for _, experience in replay_buffers([agent]):
         return experience, name
     raise UserError(
-        f"The replay buffer was in checkpoint.ckpt, which is gone from {agent.folder}. "
-        "Export a source, or run the fit again."
+        f"Replay buffers are kept in {why_no_buffer(agent)}. Export a source, or run the fit "
+        "to its end with checkpointing on and give its folder."
     )

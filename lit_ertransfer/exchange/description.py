@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from lit_ertransfer.exchange.choice import label_values, name_of
-from lit_ertransfer.exchange.experience import of_dataset, replay_buffers
+from lit_ertransfer.exchange.experience import of_dataset, replay_buffers, why_no_buffer
 from lit_ertransfer.exchange.survey import Survey
 from lit_ertransfer.report.arms import find_arms
 from lit_ertransfer.report.curves import RUN_COLUMNS, read_curves
@@ -19,6 +19,7 @@ from lit_ertransfer.report.summary import WIDTH, final_score_lines, for_terminal
 from lit_ertransfer.storage.agents import StoredAgent
 from lit_ertransfer.storage.records import read_record
 from lit_ertransfer.storage.sources import Source
+from lit_ertransfer.training.targets import CURVES
 
 # A row of the plot each.
 MOST_SURVEYS = 8
@@ -56,37 +57,53 @@ def describe_sources(sources: Sequence[Source]) -> Description:
 
 def describe_result(folder: Path, agents: Sequence[StoredAgent]) -> Description:
     facts: dict[str, Any] = {"runs": len(agents), **label_values(agents)}
-    if (folder / "experiment.json").is_file():
+    if (folder / "experiment.json").is_file() and not agents[0].is_renamed:
         budget = read_record(folder / "experiment.json", "experiment")["budget"]
         facts |= {"budget": budget, "settings": f"in {folder / 'config.yaml'}"}
     else:
         facts["batches"] = len({agent.folder for agent in agents})
     sections = [_listed("Manifest", facts)]
 
-    # A study writes its curves when it ends, and each batch has its own before that.
-    has_curves = (folder / "curves.csv").is_file()
-    curves = read_curves([folder] if has_curves else sorted({agent.folder for agent in agents}))
-    chosen = pd.MultiIndex.from_frame(pd.DataFrame(agent.label for agent in agents)[RUN_COLUMNS])
-    curves = curves[pd.MultiIndex.from_frame(curves[RUN_COLUMNS]).isin(chosen)]
-    sections.append(for_terminal(final_score_lines(find_arms(curves))))
+    if (curves := _curves_of(folder, agents)) is None:
+        sections.append(f"The scores are in the {CURVES} of these runs' own folder.")
+    else:
+        sections.append(for_terminal(final_score_lines(find_arms(curves))))
 
     arms = list(grouped(agents, _arm).values())
     names_of = {_arm(arm[0]): name_of(arm[0], curves, seed=False) for arm in arms[:MOST_SURVEYS]}
     if len(set(names_of.values())) < len(names_of):  # the curves do not say what differs
         names_of = {arm: f"{name} ({at})" for at, (arm, name) in enumerate(names_of.items(), 1)}
     surveys: dict[str, Survey] = {}
-    for agent, experience in replay_buffers([each for each in agents if _arm(each) in names_of]):
+    shown = [agent for agent in agents if _arm(agent) in names_of]
+    lacking = {agent.folder: agent for agent in shown}
+    for agent, experience in replay_buffers(shown):
         surveys.setdefault(names_of[_arm(agent)], Survey(agent.spaces)).add(experience)
-    if not surveys:
-        sections.append("The replay buffers were in checkpoint.ckpt, which is gone.")
-    else:
+        lacking.pop(agent.folder, None)
+    if surveys:
         sections.append(_surveyed("Replay buffers at the end, pooled over seeds", surveys, True))
+    if lacking:
+        whose = f" of {len(lacking)} of the batches" if surveys or len(lacking) > 1 else ""
+        why = why_no_buffer(next(iter(lacking.values())))
+        sections.append(f"The replay buffers{whose} are left out. They are kept in {why}.")
     if len(arms) > MOST_SURVEYS:
         sections.append(
             f"Those are {MOST_SURVEYS} of {len(arms)} kinds of run. "
             "--variant and --where pick others."
         )
     return Description("\n\n".join(sections), surveys)
+
+
+def _curves_of(folder: Path, agents: Sequence[StoredAgent]) -> pd.DataFrame | None:
+    """None for a file of agents that was copied without them."""
+    # A study writes its curves when it ends, and each batch has its own before that.
+    folders = {folder} if (folder / CURVES).is_file() else {agent.folder for agent in agents}
+    files = [each / CURVES for each in sorted(folders) if (each / CURVES).is_file()]
+    if not files or agents[0].is_renamed:
+        return None
+    curves = read_curves(files)
+    chosen = pd.MultiIndex.from_frame(pd.DataFrame(agent.label for agent in agents)[RUN_COLUMNS])
+    curves = curves[pd.MultiIndex.from_frame(curves[RUN_COLUMNS]).isin(chosen)]
+    return curves if len(curves) else None
 
 
 def _arm(agent: StoredAgent) -> tuple[Any, ...]:

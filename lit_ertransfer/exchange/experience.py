@@ -57,12 +57,16 @@ def _name(dataset: Dataset) -> str:
 
 
 def replay_buffers(agents: Sequence[StoredAgent]) -> Iterator[tuple[StoredAgent, Experience]]:
-    """Of the runs that still have their checkpoint. One batch is in memory at a time."""
+    """Of the runs whose checkpoint is as far as their agent. One batch is in memory at a time."""
     for folder, together in groupby(agents, lambda agent: agent.folder):
-        if not (folder / CHECKPOINT).is_file():
-            continue
         runs = list(together)
+        if runs[0].is_renamed or not (folder / CHECKPOINT).is_file():
+            continue
         checkpoint = read_archive(folder / CHECKPOINT, "checkpoint")
+        # A fit may have gone on without saving, or been interrupted before it wrote its agents.
+        elapsed = dict(enumerate(checkpoint["experiment"]["elapsed"].tolist()))
+        if any(elapsed.get(agent.row) != agent.elapsed for agent in runs):
+            continue
         state, spaces = checkpoint[TransitionDataModule.__name__]["buffer"], runs[0].spaces
         sizes, dtype = state["storage"]["sizes"], state["storage"][ROW_PIECES][0].dtype
         if not sizes.any():
@@ -73,6 +77,15 @@ def replay_buffers(agents: Sequence[StoredAgent]) -> Iterator[tuple[StoredAgent,
             size = sum(int(storage.sizes[agent.row]) for storage in buffer.storages)
             read = partial(_held, buffer, agent.row)
             yield agent, Experience("buffer", size, spaces, read)
+
+
+def why_no_buffer(agent: StoredAgent) -> str:
+    """For a run that `replay_buffers` leaves out."""
+    if agent.is_renamed:
+        return f"{CHECKPOINT}, which is not read for a renamed file of agents"
+    if not (agent.folder / CHECKPOINT).is_file():
+        return f"{CHECKPOINT}, which is gone from {agent.folder}"
+    return f"{agent.folder / CHECKPOINT}, which is from another point in training than the agents"
 
 
 def _held(buffer: RunReplayBuffer, row: int) -> Iterator[Transitions]:

@@ -32,6 +32,7 @@ def write_agents(folder: Path, agent: Agent, labels: Sequence[Mapping[str, Any]]
         "tasks": [
             {"env": run.env, "physics": run.physics, "options": run.options} for run in agent.runs
         ],
+        "elapsed": agent.clock.elapsed.tolist(),
         "spaces": asdict(spaces),
         "hidden_sizes": hidden_sizes if _layout(agent.q) == _layout(usual) else None,
         **{name: network.state_dict() for name, network in agent.online_networks().items()},
@@ -54,6 +55,8 @@ class StoredAgent:
         task: Its `env`, `physics` and `options`, which may name modules: do not trust them.
         hidden_sizes: None if it may have its own kind of network.
         weights: Reads its Q-network, with a run axis of length 1.
+        elapsed: The steps and episodes that a run had trained for.
+        is_renamed: Whether its file is a renamed copy, so that those beside it are not its own.
     """
 
     folder: Path
@@ -63,6 +66,8 @@ class StoredAgent:
     spaces: Spaces
     hidden_sizes: Sequence[int] | None
     weights: Callable[[], dict[str, Tensor]]
+    elapsed: Sequence[int] = ()
+    is_renamed: bool = False
 
     def has_diverged(self) -> bool:
         return not all(tensor.isfinite().all() for tensor in self.weights().values())
@@ -140,16 +145,13 @@ def find_agents(path: Path, wanted: Mapping[str, Any]) -> list[StoredAgent]:
             raise UserError(f"{path} holds sources, which have no {name}. Choose one by its seed.")
     else:
         agents = [agent for file in _agent_files(path) for agent in _of_batch(file)]
-        if wanted.keys() - set(RUN_COLUMNS):
+        # A study keeps the runs of its earlier seeds and budgets. Its curves say which are meant.
+        is_gathered = (path / "batches").is_dir() and (path / "curves.csv").is_file()
+        if is_gathered or wanted.keys() - set(RUN_COLUMNS):
             named = _named_in_curves(path, wanted)
     columns = sorted({name for each in named for name in each})
     keys = {tuple(str(each[name]) for name in columns) for each in named}
-    found = [agent for agent in agents if tuple(str(agent.label[c]) for c in columns) in keys]
-    if len({agent.folder for agent in found}) > 1 and (path / "curves.csv").is_file():
-        # A study keeps the batches of its earlier budgets. Its curves say which are meant.
-        reported = set(read_curves([path])["setup"])
-        return [agent for agent in found if agent.label["setup"] in reported] or found
-    return found
+    return [agent for agent in agents if tuple(str(agent.label[c]) for c in columns) in keys]
 
 
 def _agent_files(path: Path) -> list[Path]:
@@ -167,7 +169,10 @@ def _of_batch(file: Path) -> Iterator[StoredAgent]:
     spaces, hidden_sizes = Spaces.from_record(content["spaces"]), content["hidden_sizes"]
     for row, (label, task) in enumerate(zip(content["runs"], content["tasks"], strict=True)):
         weights = partial(_run_weights, file, row)
-        yield StoredAgent(file.parent, row, label, task, spaces, hidden_sizes, weights)
+        elapsed, is_renamed = content["elapsed"][row], file.name != AGENTS
+        yield StoredAgent(
+            file.parent, row, label, task, spaces, hidden_sizes, weights, elapsed, is_renamed
+        )
 
 
 def _run_weights(file: Path, row: int) -> dict[str, Tensor]:
