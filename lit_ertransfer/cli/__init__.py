@@ -1,15 +1,13 @@
 """The command line. Each command is a module, imported only when it is called."""
 
-import gc
 import io
 import signal
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from importlib.metadata import version
-from types import ModuleType
 
 from lit_ertransfer.errors import Interrupted, UserError, unknown_name
+from lit_ertransfer.importing import import_quickly
 from lit_ertransfer.quiet import quiet_libraries, show_our_messages
 
 COMMANDS = {
@@ -60,21 +58,9 @@ def _run(command: str, arguments: Sequence[str]) -> int:
         print(f"Starting {command}: loading PyTorch takes a few seconds.", file=sys.stderr)
     show_our_messages()
     quiet_libraries()
-    module = _load(f"{__name__}.{command}")
+    module = import_quickly(f"{__name__}.{command}")
     quiet_libraries()  # some set their own level as they are imported
     return module.main(arguments)
-
-
-def _load(name: str) -> ModuleType:
-    """Searching the libraries' objects for garbage would take a tenth of a command's start."""
-    if name not in sys.modules:
-        gc.disable()
-        try:
-            import_module(name)
-        finally:
-            gc.freeze()
-            gc.enable()
-    return sys.modules[name]
 
 
 def _help() -> str:

@@ -10,21 +10,16 @@ import shutil
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
-from torch.fx import GraphModule
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
-from lit_ertransfer.errors import UserError
+from lit_ertransfer.runs.codegen import Code, constants, failure, generated_code
 
 Step = Callable[..., tuple[Tensor, ...]]
-_Code = Callable[[list[Tensor]], tuple[Tensor, ...]]
 
 # Tracing at fixed sizes lets experiments with any number of runs share Inductor's cache.
 _TRACED_RUNS, _TRACED_SHARED_ROWS = 61, 67
-# Without `deterministic`, timings would choose among GPU kernels that round differently.
-_INDUCTOR_OPTIONS = {"size_asserts": False, "compile_threads": 1, "deterministic": True}
 
 
 def compiler_present(device_type: str = "cpu") -> bool:
@@ -51,17 +46,17 @@ class Compiled:
         self._step = step
         self._state = [*state, *shared]
         self._rows = [_TRACED_RUNS] * len(state) + [_TRACED_SHARED_ROWS] * len(shared)
-        self._graph: _Code | None = None
+        self._graph: Code | None = None
 
     def __call__(self, *arguments: Tensor) -> tuple[Tensor, ...]:
         if self._graph is None:
             try:
                 self._graph = self._compile(arguments)
             except RuntimeError as error:
-                raise _failure(str(error).strip().splitlines()[0]) from error
+                raise failure(str(error).strip().splitlines()[0]) from error
         return self._graph([*self._state, *map(Tensor.contiguous, arguments)])
 
-    def _compile(self, arguments: Sequence[Tensor]) -> _Code:
+    def _compile(self, arguments: Sequence[Tensor]) -> Code:
         from torch._subclasses import FakeTensorMode
         from torch.fx.experimental.proxy_tensor import make_fx
         from torch.fx.experimental.symbolic_shapes import ShapeEnv
@@ -87,7 +82,7 @@ class Compiled:
             module = make_fx(traced, tracing_mode="symbolic")(*inputs)
         # Nothing checks sizes later, so such a graph would read and write out of bounds.
         if shapes.guards:
-            raise _failure("the code turns the number of runs into a Python number, as len() does")
+            raise failure("the code turns the number of runs into a Python number, as len() does")
 
         # Unused state would cost time on each call, and keep agents from sharing a cached graph.
         placeholders = module.graph.find_nodes(op="placeholder")
@@ -97,39 +92,8 @@ class Compiled:
         for order, at in enumerate(kept):
             placeholders[at].name = placeholders[at].target = f"input_{order}"
         module.recompile()
-        self._state = [*_constants(module), *(self._state[at] for at in kept if at < held)]
-        return _generated_code(module, [inputs[at].detach() for at in kept])
-
-
-def _constants(module: GraphModule) -> list[Tensor]:
-    return [*module.parameters(), *module.buffers()]
-
-
-def _generated_code(module: GraphModule, examples: list[Any]) -> _Code:
-    """Without autograd's wrappers, which have no work here and cost a fifth of a small step.
-
-    The code takes the step's constants, and then its inputs.
-    """
-    from torch._inductor.compile_fx import compile_fx, compile_fx_inner
-
-    def ends(of: GraphModule) -> tuple[int, int]:
-        return len(of.graph.find_nodes(op="placeholder")), len(of.graph.output_node().args[0])  # type: ignore[arg-type]
-
-    def generate(functional: GraphModule, *arguments: Any, **options: Any) -> Any:
-        # The wrappers would have had to apply some change of state themselves.
-        if ends(functional) != (len(_constants(module)) + inputs, outputs):
-            raise _failure("the code changes the shape of a tensor in place")
-        generated.append(compile_fx_inner(functional, *arguments, **options))
-        return generated[0]
-
-    (inputs, outputs), generated = ends(module), list[Any]()
-    with torch.no_grad(), torch._functorch.config.patch(enable_autograd_cache=False):
-        compile_fx(module, examples, generate, _INDUCTOR_OPTIONS)
-    return generated[0].current_callable
-
-
-def _failure(cause: str) -> UserError:
-    return UserError(f"Compiling failed ({cause}). Run with `--compile false`.")
+        self._state = [*constants(module), *(self._state[at] for at in kept if at < held)]
+        return generated_code(module, [inputs[at].detach() for at in kept])
 
 
 def _stand_in(mode: Any, tensor: Tensor, rows: int) -> Tensor:

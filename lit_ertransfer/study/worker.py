@@ -10,6 +10,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from lit_ertransfer.errors import Interrupted
+from lit_ertransfer.importing import import_quickly
 from lit_ertransfer.quiet import quiet_libraries
 
 
@@ -24,6 +25,7 @@ def serve(connection: Connection, gpu: int | None) -> None:
         while True:
             # The log comes first, to catch what a job's imports print.
             _print_to(connection.recv())
+            import_quickly("lit_ertransfer.study.jobs")
             connection.send(connection.recv()())
     except Interrupted as stop:
         sys.exit(stop.exit_status)
