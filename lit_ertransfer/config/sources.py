@@ -1,5 +1,6 @@
 """From the `source` block to checked descriptions of sources."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -15,26 +16,53 @@ from lit_ertransfer.runs.duration import Duration
 from lit_ertransfer.storage.sources import Source
 
 _OF_THE_TASK = [name for name in ("env", "physics", *OPTIONS) if name != "floor"]
+_OF_TRAINING = ["model", "budget", "screen_every", "buffer_size", "batch_size"]
+_UNSET = asdict(SourceSettings())
+
+
+def source_notices(
+    block: dict[str, Any], is_named: bool, trains: bool, has_same_task: bool
+) -> Iterator[str]:
+    """What the block sets in vain.
+
+    Args:
+        is_named: Whether any method takes the sources that the block names.
+        trains: Whether one of those wants more of them than random play.
+    """
+    given = [name for name in block if block[name] != _UNSET[name] and name != "transitions"]
+    used = {*_OF_TRAINING, "cache"} if has_same_task else set()
+    of_a_recipe = _UNSET.keys() - (set() if trains else {*_OF_TRAINING, "threshold"})
+    in_entries = []
+    if is_named:
+        used |= {"path", "also"} if block["path"] is not None else of_a_recipe
+        for entry in block["also"]:
+            is_stored = entry.get("path") is not None
+            used |= set() if is_stored else of_a_recipe - entry.keys()
+            in_entries += [
+                f"also.{n}" for n in entry.keys() - ({"path"} if is_stored else of_a_recipe)
+            ]
+    if unused := [name for name in given if name not in used] + sorted(set(in_entries)):
+        if not is_named:
+            reason = "same_task trains its sources on the target's task"
+        else:
+            reason = "A source with a path is only read" if trains else "random trains no source"
+        yield f"{reason}, so these are unused: {', '.join(f'source.{name}' for name in unused)}."
+    for name in ("threshold", "time_limit") if has_same_task else ():
+        if name in given:
+            yield f"same_task takes data.{name} in place of source.{name}."
 
 
 def named_sources(
-    settings: dict[str, Any], seeds: list[int], notices: list[str], are_alone: bool
+    settings: dict[str, Any], seeds: list[int], notices: list[str], train_alone: bool
 ) -> list[SourceRecipe | StoredSource]:
     """The block's own source, then those under `also`, which take from it what they leave out."""
     block = settings["source"]
-    if block["path"] is not None:
-        kept = {name: block[name] for name in ("path", "transitions", "also")}
-        defaults = asdict(SourceSettings(**kept))
-        inherited = any("path" not in entry for entry in block["also"])
-        unused = [f"source.{name}" for name in block if block[name] != defaults[name]]
-        if unused and not inherited:
-            notices.append(f"source.path is set, so these are unused: {', '.join(unused)}.")
     further = [{**block, "path": None, **entry} for entry in block["also"]]
     sources = [_source(settings, each, seeds, notices) for each in (block, *further)]
     if isinstance(first := sources[0], SourceRecipe):
         block["env"] = first.env
         # In config.yaml, other sources would inherit these in place of their own task's.
-        if are_alone and not further:
+        if train_alone and not further:
             block.update(budget=str(first.budget), screen_every=str(first.screen_every))
     return sources
 

@@ -10,13 +10,13 @@ from lit_ertransfer.config.callbacks import transfer_callbacks
 from lit_ertransfer.config.learners import or_default
 from lit_ertransfer.config.methods import METHODS, Method, defaults_of, needs_source, variant_of
 from lit_ertransfer.config.settings import SourceSettings, TransferSettings
-from lit_ertransfer.config.sources import named_sources, source_like_target
+from lit_ertransfer.config.sources import named_sources, source_like_target, source_notices
 from lit_ertransfer.config.trials import Learner, SourceRecipe, StoredSource, Target, TransferRecipe
 from lit_ertransfer.errors import UserError, shown
 from lit_ertransfer.runs.duration import Duration
 from lit_ertransfer.storage.sources import IMPORTED, REPLAY, Dataset, Source
 from lit_ertransfer.transfer.actions import action_map
-from lit_ertransfer.transfer.adaptive import AdaptiveReplay, check_comparable
+from lit_ertransfer.transfer.adaptive import AdaptiveReplay, check_comparable, check_enough
 from lit_ertransfer.transfer.weights import match_weights
 from lit_ertransfer.usercode import blamed
 
@@ -38,13 +38,13 @@ def checked_transfers(
 
     own_task: Sources = [source_like_target(settings)] if "same_task" in methods else []
     named: Sources = []
-    if any(needs_source(method) and method != "same_task" for method in methods):
-        named = named_sources(settings, seeds, notices, are_alone=not own_task)
-    elif own_task and (settings["source"]["env"] or settings["source"]["path"]):
-        notices.append(
-            "same_task trains its sources on the target's task, so the source's is unused."
-        )
-    elif not own_task and settings["source"] != asdict(SourceSettings()):
+    takers = [method for method in methods if needs_source(method) and method != "same_task"]
+    trains = any(method != "random" for method in takers)
+    if takers or own_task:
+        notices += source_notices(settings["source"], bool(takers), trains, bool(own_task))
+        if takers:
+            named = named_sources(settings, seeds, notices, trains and not own_task)
+    elif settings["source"] != asdict(SourceSettings()):
         notices.append(f"transfer.method is {_words(block['method'])}, so `source` is unused.")
 
     recipes = []
@@ -132,7 +132,9 @@ def _checked(
             replace(each, trains=False) for each in recipe.sources if isinstance(each, SourceRecipe)
         ]
         if len(untrained) < len(recipe.sources):
-            raise UserError("The method random plays the source's task. Give source.env for it.")
+            raise UserError(
+                "The method random plays the source's task. Give source.env and remove source.path."
+            )
         recipe = replace(recipe, sources=untrained)
     if recipe.loads_buffer:
         recipe = _with_dataset(recipe, settings, target, seeds)
@@ -152,6 +154,8 @@ def _checked(
         callbacks = transfer_callbacks(recipe, recipe.variant)
     if any(isinstance(callback, AdaptiveReplay) for callback in callbacks):
         check_comparable(target.task.spaces)
+        if amount := recipe.settings.get("amount"):
+            check_enough(amount, target.batch_size)
     return recipe
 
 
@@ -181,10 +185,9 @@ def _with_dataset(
         ]
     else:
         each = -(-(amount or 0) // len(sources))
-        if size is None and stored:
-            # Made explicit, since a larger dataset may be added to the source later.
-            size = settings["source"]["transitions"] = min(s.dataset_for(kind).size for s in stored)
-        size = or_default(size, max(target.buffer_size, each))
+        # Only an import's size can be the default, since other sources may gain datasets.
+        imported = [s.dataset_for().size for s in stored if s.usual_kind() == IMPORTED]
+        size = or_default(size, min(imported, default=max(target.buffer_size, each)))
         if each > size:
             raise UserError(
                 f"transfer.amount takes {each:,} transitions of a source, and source.transitions "
@@ -192,7 +195,7 @@ def _with_dataset(
             )
         used["amount"] = or_default(amount, size)
     for source in stored:
-        source.dataset_for(kind, size)
+        source.check_holds(kind, size)
     return replace(recipe, sources=sources, settings=used, collection=kind, transitions=size)
 
 

@@ -50,12 +50,14 @@ def _diverged(arms: list[Arm]) -> Iterator[str]:
 
 def _unsolved(arms: list[Arm]) -> Iterator[str]:
     runs = [run for arm in arms for run in arm.runs if run.source_solved is False]
-    for (source, agent), group in grouped(runs, lambda run: (run.source, run.agent)).items():
+    groups = grouped(runs, lambda run: (run.source, run.agent, run.variant == "same_task"))
+    for (source, agent, is_same_task), group in groups.items():
+        threshold = "data.threshold, which same_task takes" if is_same_task else "source.threshold"
         seeds = seed_list(sorted({run.seed for run in group}))
         yield (
             f"Unsolved source: {source} for {agent}, {seeds}. "
             f"Its best snapshot was used{_shortfall(group)}. "
-            "Raise source.budget or lower source.threshold."
+            f"Raise source.budget or lower {threshold}."
         )
 
 

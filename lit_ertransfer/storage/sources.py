@@ -25,6 +25,7 @@ UNTRAINED = {
     "cost": {"steps": 0, "episodes": 0},
     "diverged": False,
 }
+_TO_COLLECT = "source.env and remove source.path, so that they can be collected"
 _DATASET = re.compile(r"([a-z]+[0-9.]*)-([1-9][0-9]*)\.safetensors")
 
 
@@ -45,6 +46,12 @@ class Dataset(NamedTuple):
     @property
     def epsilon(self) -> float:
         return 0 if self.kind == GREEDY else float(self.kind.removeprefix("epsilon"))
+
+    def settings(self) -> str:
+        """Those that choose its kind."""
+        if self.kind.startswith("epsilon"):
+            return f"transfer.collection to epsilon and transfer.epsilon to {self.epsilon}"
+        return f"transfer.collection to {self.kind}"
 
     def path(self, folder: Path) -> Path:
         return folder / f"{self.kind}-{self.size}.safetensors"
@@ -112,16 +119,30 @@ class Source:
         enough = alike[-1:] if size is None else [each for each in alike if each.size >= size]
         if not alike:
             kinds = ", ".join(dict.fromkeys(dataset.kind for dataset in held)) or "none"
+            remedy = f"Set {held[0].settings()}, or give" if held else "Give"
             raise UserError(
-                f"{self.folder} holds no {kind} transitions (it has {kinds}). Change "
-                "transfer.collection, or give source.env so that they can be collected."
+                f"{self.folder} holds no {kind} transitions (it has {kinds}). "
+                f"{remedy} {_TO_COLLECT}."
             )
         if not enough:
             raise UserError(
                 f"{self.folder} holds {alike[-1].size:,} transitions, which is too few. "
-                "Lower source.transitions, or give source.env so that more can be collected."
+                f"Set source.transitions to {alike[-1].size}, or give {_TO_COLLECT}."
             )
         return enough[0]
+
+    def check_holds(self, kind: str, size: int | None) -> None:
+        """A larger dataset may not stand in: one nearer in size could be added, and replace it.
+
+        An imported source never gains another.
+        """
+        found = self.dataset_for(kind, size)
+        if size not in (None, found.size) and found.kind != IMPORTED:
+            sizes = " or ".join(str(each.size) for each in self.datasets() if each.kind == kind)
+            raise UserError(
+                f"{self.folder} holds no {kind} dataset of {size:,} transitions. "
+                f"Set source.transitions to {sizes}; transfer.amount takes a part of them."
+            )
 
     def write_dataset(self, dataset: Dataset, parts: Iterable[Transitions]) -> None:
         """Store the first transitions of `parts`, which are each `[time]`, as they come."""

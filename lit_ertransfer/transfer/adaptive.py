@@ -72,11 +72,15 @@ class AdaptiveReplay(LoadBuffer):
     def apply(self, agent: Agent, data: TransitionDataModule, rows: Tensor) -> str:
         check_comparable(data.spaces)
         done = super().apply(agent, data, rows)
+        if self.amount != 0 and (protected := data.buffer.protected) is not None:
+            check_enough(int(protected.sizes[rows].max()), data.batch_size)
         data.buffer.sampler.set_share(rows, 0)
         self._true_rewards = {}
         return done
 
     def _use(self) -> str:
+        if self.amount == 0:
+            return ""
         least = "at least " if self.early_updates is None else ""
         return (
             f". As far as the target agrees with them, they will be {100 * self.full_share:g}% of "
@@ -136,6 +140,14 @@ class AdaptiveReplay(LoadBuffer):
 
 def _is_look(steps: int) -> bool:
     return steps % FIRST_LOOK == 0 and (steps // FIRST_LOOK).bit_count() == 1
+
+
+def check_enough(transitions: int, batch_size: int) -> None:
+    if transitions < (needed := max(2, batch_size)):
+        raise UserError(
+            f"The adaptive method needs a batch of {needed:,} source transitions or more, and gets "
+            f"{transitions:,}. Raise transfer.amount or source.transitions, or use buffer."
+        )
 
 
 def check_comparable(spaces: Spaces) -> None:

@@ -90,6 +90,13 @@ def test_the_summary_names_ratio_scores_and_losses(odd_report):
     assert f"Unsolved source: CartPole-mod for {AGENT}, seed 1." in text
 
 
+def test_an_unsolved_source_is_told_which_threshold_it_has(arm, stored):
+    for variant, block in (("buffer", "source"), ("same_task", "data")):
+        folder = stored(variant, arm(variant, [[1]], source_solved="false"))
+        write_tables([folder], folder)
+        assert f"lower {block}.threshold" in (folder / "tables.md").read_text(encoding="utf-8")
+
+
 def test_tables_are_laid_out_as_in_the_thesis(arm, stored):
     back = {"env": "CartPole-mod", "source": "CartPole-v0"}
     folder = stored(

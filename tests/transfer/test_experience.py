@@ -23,6 +23,7 @@ from lit_ertransfer import (
     make_env,
 )
 from lit_ertransfer.data.collector import RunCollector
+from lit_ertransfer.errors import UserError
 from lit_ertransfer.replay.buffer import RunReplayBuffer
 from lit_ertransfer.replay.transitions import OWN, Transitions
 from lit_ertransfer.transfer.agreement import agreement
@@ -238,6 +239,11 @@ def test_a_distant_goal_earns_more_updates_unless_they_are_given(goals, given, g
     method = AdaptiveReplay(played, early_updates=given)
     _, data, _ = fit("64 steps", method, runs=[Run("Acrobot-v1", 0, "moved")])
     assert data.stream.extra.granted == granted
+
+
+def test_a_source_that_would_never_be_looked_at_is_refused():
+    with pytest.raises(UserError, match="needs a batch"):
+        fit("1 steps", AdaptiveReplay(at_random(steps=100, copies=5), amount=1))
 
 
 def test_a_trusted_source_is_penalised_once_and_the_run_settles():
