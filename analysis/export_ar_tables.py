@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lit_ertransfer.errors import UserError
 from lit_ertransfer.report.arms import SCRATCH
-from lit_ertransfer.report.build import write_tables
+from lit_ertransfer.report.build import report_folder, write_tables
 from lit_ertransfer.report.curves import curve_files, read_curves
 from lit_ertransfer.report.escaping import file_stem
 from lit_ertransfer.report.summary import summarise
@@ -18,12 +18,13 @@ def main() -> None:
     add = parser.add_argument
     add("paths", nargs="*", type=Path, metavar="DIR", help="or a curves file")
     add("--wandb", metavar="ENTITY/PROJECT[/SWEEP]", help="read the curves stored with these runs")
-    add("--out", type=Path, help="where to write (default: the first DIR, or runs/wandb-<name>)")
+    add("--out", type=Path, help="where to write (default: as `report`, or runs/wandb-<name>)")
     add("--floor", type=float, help="the lowest return of tasks that lack one")
     add("--baseline", default=SCRATCH, help="the variant to compare with")
     args = parser.parse_args()
     paths = curve_files(args.paths) if args.paths or not args.wandb else []
-    out = args.out or (paths[0].parent if paths else Path("runs", f"wandb-{file_stem(args.wandb)}"))
+    usual = None if paths else Path("runs", f"wandb-{file_stem(args.wandb)}")
+    out = report_folder(paths, args.out, args.baseline, usual)
     if args.wandb:
         download = download_curves(args.wandb, out)
         paths += download.files

@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 
-from lit_ertransfer.checks import given_folder, given_path, require
+from lit_ertransfer.checks import given_path, require
 from lit_ertransfer.cli.arguments import CommandParser
-from lit_ertransfer.errors import UserError
-from lit_ertransfer.report.build import write_report
-from lit_ertransfer.report.curves import curve_files, read_curves
-from lit_ertransfer.report.escaping import file_stem
+from lit_ertransfer.report.build import report_folder, write_report
+from lit_ertransfer.report.curves import read_curves
 from lit_ertransfer.report.summary import summarise
 from lit_ertransfer.report.variants import SCRATCH
 
@@ -24,13 +22,7 @@ def main(arguments: Sequence[str]) -> int:
         require("--floor", given.floor)
 
     paths = [given_path("DIR", path) for path in given.paths]
-    usual = paths[0].parent if paths[0].is_file() else paths[0]
-    if given.baseline != SCRATCH:  # so that the usual report stays
-        usual /= f"against-{file_stem(given.baseline)}"
-    out = given_folder("--out", given.out or usual)
-    is_read = out.resolve() in {file.parent.resolve() for file in curve_files(paths)}
-    if not is_read and any((out / name).exists() for name in ("experiment.json", "study.json")):
-        raise UserError(f"{out} holds another experiment's results. Choose another --out.")
+    out = report_folder(paths, given.out, given.baseline)
     comparisons = write_report(paths, out, given.floor, given.baseline)
     print(summarise(read_curves(paths, given.floor), comparisons))
     print(f"\nThe report is {out / 'report.html'}")

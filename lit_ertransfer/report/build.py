@@ -1,12 +1,13 @@
 """Writes a report's files."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 from matplotlib.figure import Figure
 
+from lit_ertransfer.checks import given_folder
 from lit_ertransfer.errors import UserError, unknown_name
 from lit_ertransfer.files import atomic
 from lit_ertransfer.report import figures, table_formats
@@ -34,6 +35,21 @@ class _Findings:
     comparisons: pd.DataFrame
     tables: list[Table]
     notes: list[str]
+
+
+def report_folder(
+    paths: Sequence[Path], out: Path | str | None, baseline: str, usual: Path | None = None
+) -> Path:
+    """Where the report on `paths` goes: `out`, or else `usual` or the first one's folder."""
+    inputs = curve_files(paths) if paths or usual is None else []
+    usual = usual or inputs[0].parent
+    if baseline != SCRATCH:  # so that the usual report stays
+        usual /= f"against-{file_stem(baseline)}"
+    folder = given_folder("--out", out or usual)
+    is_read = folder.resolve() in {file.parent.resolve() for file in inputs}
+    if not is_read and any((folder / name).exists() for name in ("experiment.json", "study.json")):
+        raise UserError(f"{folder} holds another experiment's results. Choose another --out.")
+    return folder
 
 
 def write_fit_report(curves: pd.DataFrame, out: Path) -> pd.DataFrame:

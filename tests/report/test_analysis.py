@@ -102,6 +102,16 @@ def test_the_export_script_writes_into_the_first_folder(experiment, stored, scri
     assert pd.read_csv(folder / "area_ratios.csv")["area_ratio"].tolist() == [0.5]
 
 
+def test_the_export_script_replaces_no_other_tables(experiment, stored, script):
+    folder, other = stored("fit", experiment), stored("other", experiment)
+    script("export_ar_tables.py", folder, "--baseline", "buffer")
+    assert (folder / "against-buffer" / "area_ratios.csv").exists()
+    assert not (folder / "area_ratios.csv").exists()
+    (other / "experiment.json").touch()
+    with pytest.raises(SystemExit, match="another experiment's results"):
+        script("export_ar_tables.py", folder, "--out", other)
+
+
 @pytest.mark.parametrize("name", ["export_ar_tables", "compare_with_thesis", "interval_coverage"])
 def test_scripts_end_bad_input_with_one_message(script, tmp_path, name):
     with pytest.raises(SystemExit, match=r"Error: .* holds no curves\.csv"):
