@@ -31,8 +31,8 @@ def _cached(signature: str | None = None, **options: Any) -> Any:
 def _tile(height: int, width: int, is_ragged: bool) -> Any:
     """`_multiply` for one block of `out`, whose sums stay in registers.
 
-    LLVM does not find this arrangement by itself. Rows past the last repeat the last, and a ragged
-    tile leaves out the columns past the last.
+    LLVM does not find this arrangement by itself. A ragged tile may reach past the end: there it
+    repeats the last row, and leaves out the columns.
     """
     vector = ir.VectorType(ir.FloatType(), width)
 
@@ -72,8 +72,9 @@ def _tile(height: int, width: int, is_ragged: bool) -> Any:
             kind = ir.FunctionType(result, [value.type for value in values])
             return code.call(cgutils.get_or_insert_function(code.module, kind, name), values)
 
-        columns = top.type(width)
+        rows, columns = [code.add(top, top.type(down)) for down in range(height)], top.type(width)
         if is_ragged:
+            rows = [least(row, last_row) for row in rows]
             columns = least(columns, code.sub(code.extract_value(out.shape, 1), first))
         lanes = ir.VectorType(top.type, width)(list(range(width)))
         which = cgutils.int32_t(4), code.icmp_signed("<", lanes, repeated(columns))
@@ -82,7 +83,6 @@ def _tile(height: int, width: int, is_ragged: bool) -> Any:
             address = at(array, row, first)
             return llvm(f"llvm.masked.load.v{width}f32.p0", vector, address, *which, vector(None))
 
-        rows = [least(code.add(top, top.type(down)), last_row) for down in range(height)]
         sums = [cgutils.alloca_once_value(code, load(bias, zero)) for _ in rows]
         with cgutils.for_range(code, code.extract_value(right.shape, 0)) as inner:
             weights = load(right, inner.index)
@@ -111,7 +111,8 @@ def _tile(height: int, width: int, is_ragged: bool) -> Any:
 
 # It takes eight registers of sums to keep a core's multipliers busy.
 _HEIGHT = 8 if get_host_cpu_features().get("avx512f") else 4
-_WIDE, _NARROW = _tile(_HEIGHT, 16, is_ragged=False), _tile(8, 8, is_ragged=True)
+_WIDE, _ROW = _tile(_HEIGHT, 16, is_ragged=False), _tile(1, 16, is_ragged=False)
+_NARROW = _tile(8, 8, is_ragged=True)
 
 
 @intrinsic
@@ -135,10 +136,12 @@ def _multiply(left: Any, right: Array, bias: Array, out: Array, floor: np.float3
     `left` may also be `(values, down, across)`, for the matrix of `values[down[i] + across[j]]`.
     """
     rows, columns = out.shape
-    whole = columns - columns % 16
+    tall, whole = rows - rows % _HEIGHT, columns - columns % 16
     for first in range(0, whole, 16):
-        for top in range(0, rows, _HEIGHT):
+        for top in range(0, tall, _HEIGHT):
             _WIDE(left, right, bias, out, floor, top, first)
+        for top in range(tall, rows):
+            _ROW(left, right, bias, out, floor, top, first)
     for first in range(whole, columns, 8):
         for top in range(0, rows, 8):
             _NARROW(left, right, bias, out, floor, top, first)
@@ -225,7 +228,13 @@ def backward(
                 if depth
                 else _matrix(features, run, rows, inputs)
             )
-            _multiply(seen.T, gradient, zeros, _matrix(free, run, inputs, outputs), _NO_FLOOR)
+            of_weight = _matrix(free, run, inputs, outputs)
+            if 4 * outputs <= inputs:  # a head's few columns would leave most of a vector idle
+                turned = _in(spare, -2, outputs, inputs)
+                _multiply(gradient.T, seen, zeros, turned, _NO_FLOOR)
+                _transpose(turned, of_weight)
+            else:
+                _multiply(seen.T, gradient, zeros, of_weight, _NO_FLOOR)
             free += 4 * runs * inputs * outputs
             if depth or of_features:
                 weight = _in(spare, -2, outputs, inputs)
