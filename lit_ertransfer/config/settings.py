@@ -84,7 +84,7 @@ class SourceSettings:
         buffer_size: The source's own replay buffer. The default is data.buffer_size.
         batch_size: The source's own batch size. The default is data.batch_size.
         transitions: How many transitions a source plays. The default is data.buffer_size,
-            or with `path`, all that are stored.
+            or all of an imported source.
         path: A stored source to use in place of training one.
         also: Further sources, each with what differs from this one, such as {env: CartPole-v1}.
         cache: The folder that holds trained sources.

@@ -89,7 +89,7 @@ def test_another_baseline_leaves_the_usual_report_alone(cli, curves, monkeypatch
 @pytest.mark.parametrize("command", ["fit", "study"])
 def test_a_terminal_hears_of_the_start_before_the_imports(cli, monkeypatch, command, is_terminal):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
-    monkeypatch.setattr("lit_ertransfer.cli.import_module", lambda _: sys.exit(0))
+    monkeypatch.setattr("lit_ertransfer.cli.import_quickly", lambda _: sys.exit(0))
     assert cli(command).stderr.startswith(f"Starting {command}") == is_terminal
 
 
