@@ -21,9 +21,7 @@ from lit_ertransfer.runs.run import SCRATCH, Run
 from lit_ertransfer.storage.sources import Source
 from lit_ertransfer.transfer.base import Transfer
 from lit_ertransfer.usercode import code_digest
-
-# Raise this when a change to the package alters what a run learns, so that no cache outlives it.
-LEARNING_VERSION = 1
+from lit_ertransfer.versions import learning_stamp
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,7 @@ class Learner:
         physics = task.complete_physics(self.physics)
         return _those_set(
             {
-                "learning_version": LEARNING_VERSION,
+                **learning_stamp(),
                 "model": self.agent_name,
                 "model_code": _user_code(self.class_path),
                 **{f"model.{name}": value for name, value in tidied(self.init_args).items()},

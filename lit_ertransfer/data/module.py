@@ -24,9 +24,12 @@ from lit_ertransfer.replay.transitions import Transitions
 from lit_ertransfer.runs.compiled import compiler_present
 from lit_ertransfer.runs.duration import Duration
 from lit_ertransfer.runs.run import SCRATCH, Run, seed_list, variant_list
+from lit_ertransfer.versions import check_format, check_learning, learning_stamp
 
 log = logging.getLogger(__name__)
 
+# The format of a checkpoint from a plain Trainer, which has no header of ours.
+STATE_VERSION = 1
 # Around here, eager steps lose as much time as a cold compile takes.
 STEPS_THAT_REPAY_COMPILING = 15_000
 _LARGE_IMAGE, _STEPS_PER_LARGE_STEP = 84 * 84, 4
@@ -192,9 +195,12 @@ class TransitionDataModule(LightningDataModule):
         return StretchLoader(Stretch(self.stream, cast(Trainer, self.trainer), self.compiles))
 
     def state_dict(self) -> dict[str, Any]:
-        return {**self.stream.state_dict(), "settings": self._setting_digests()}
+        versions = {"version": STATE_VERSION, **learning_stamp()}
+        return {**versions, **self.stream.state_dict(), "settings": self._setting_digests()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        check_format("The checkpoint", state_dict["version"], STATE_VERSION)
+        check_learning(state_dict, "The checkpoint", "carry only its weights over with LoadWeights")
         saved, now = state_dict["settings"], self._setting_digests()
         if changed := [name for name in saved if saved[name] != now.get(name)]:
             raise UserError(

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lit_ertransfer.errors import UserError
+from lit_ertransfer.versions import check_format
 
 VERSIONS = {
     "agents": 1,
@@ -20,7 +21,7 @@ VERSIONS = {
 _REMEDIES = {
     "agents": "run its fit again",
     "batch": "delete it: the batch goes on from its checkpoint",
-    "checkpoint": "delete it to train from the start",
+    "checkpoint": "train from the start: drop --ckpt_path if that names it, and else delete it",
     "dataset": "delete it and its dataset's other files: a cached source collects them again",
     "experiment": "choose another --out",
     "source": "delete it: a cached source is trained again",
@@ -50,9 +51,4 @@ def check_stamp(header: Mapping[str, Any], kind: str, path: Path) -> None:
     version = str(header.get("version"))
     if not re.fullmatch(r"[1-9][0-9]{0,8}", version):
         raise damaged(path, kind, "it has no format version")
-    # Earlier versions pass: a format's reader goes on reading them.
-    if int(version) > VERSIONS[kind]:
-        raise UserError(
-            f"{path} has format version {version}, and this release reads up to version "
-            f"{VERSIONS[kind]}. Upgrade lit_ertransfer."
-        )
+    check_format(path, int(version), VERSIONS[kind])

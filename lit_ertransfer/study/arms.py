@@ -91,15 +91,30 @@ def arms_of(study: Study) -> tuple[list[Arm], int]:
     return list(arms.values()), repeats
 
 
-def kinds_of(arms: Iterable[Arm]) -> list[str]:
+def kinds_of(arms: Iterable[Arm]) -> list[dict[str, Any]]:
     """What the study is, whatever its seeds, budgets, devices, logging and checkpoints."""
-    # An arm's key has its precision, in one spelling.
-    ignored = (*PLACEMENT, *REPORTING, "precision")
-    return sorted({digest([arm.key, execution_key(arm.execution, *ignored)]) for arm in arms})
+    kinds = {digest(kind): kind for kind in map(_kind, arms)}
+    return [kinds[key] for key in sorted(kinds)]
 
 
-def execution_key(execution: Execution, *ignored: str) -> str:
+def _kind(arm: Arm) -> dict[str, Any]:
+    trial, target = arm.example, arm.example.target.identity()
+    # The target has its precision, in one spelling.
+    options = _options(arm.execution, *PLACEMENT, *REPORTING, "precision")
+    return {
+        "transfer.method": trial.variant,
+        **target,
+        **(trial.transfer.identity() if trial.transfer else {}),
+        **arm.execution.identity(),
+        **{f"trainer.{name}": value for name, value in options.items()},
+        "trainer.callbacks.code": [each["code"] for each in target["trainer.callbacks"]],
+    }
+
+
+def execution_key(execution: Execution) -> str:
     """Runs with one key can share a Trainer."""
-    ignored = ("enable_progress_bar", *ignored)
-    options = {k: v for k, v in execution.trainer.items() if k not in ignored}
-    return digest([execution.identity(), options])
+    return digest([execution.identity(), _options(execution, "enable_progress_bar")])
+
+
+def _options(execution: Execution, *ignored: str) -> dict[str, Any]:
+    return {name: value for name, value in execution.trainer.items() if name not in ignored}

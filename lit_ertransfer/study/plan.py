@@ -15,7 +15,9 @@ from lit_ertransfer.study.batches import Batch, chunks, place_runs, title
 from lit_ertransfer.study.description import Study
 from lit_ertransfer.study.jobs import Job, SourceJob, TrialJob
 from lit_ertransfer.training.folders import earlier_record
+from lit_ertransfer.training.resuming import differences, differing
 from lit_ertransfer.training.sources import SourceOrder, source_orders
+from lit_ertransfer.versions import check_learning
 
 MOST_BATCHES = 5_000
 
@@ -37,11 +39,7 @@ def make_plan(study: Study, arms: Sequence[Arm], out: Path) -> Plan:
     """Reads `out` and the source cache, and writes nothing."""
     kinds, folder = kinds_of(arms), out / "batches"
     earlier = earlier_record(out, "study") or {"kinds": [], "batches": []}
-    if not set(earlier["kinds"]) <= set(kinds):
-        raise UserError(
-            f"{out} holds another study. Seeds, budgets and grid values can be added to a study; "
-            "for any other change, choose another --out."
-        )
+    _check_kinds_kept(earlier["kinds"], kinds, out)
     every_batch = place_runs(study, arms, folder, earlier["batches"])
     batches = [batch for batch in every_batch if batch.entries]
     if len(batches) > MOST_BATCHES:
@@ -68,6 +66,23 @@ def make_plan(study: Study, arms: Sequence[Arm], out: Path) -> Plan:
     record = {"kinds": kinds, "batches": [batch.record() for batch in every_batch]}
     sources = sum(len(job.orders) for job in source_jobs if job.trains)
     return Plan(batches, sources, jobs, record)
+
+
+def _check_kinds_kept(
+    earlier: Sequence[dict[str, Any]], kinds: Sequence[dict[str, Any]], out: Path
+) -> None:
+    before, now = ({digest(kind): kind for kind in each} for each in (earlier, kinds))
+    lost = [kind for key, kind in before.items() if key not in now]
+    if not lost:
+        return
+    check_learning(lost[0], out, "choose another --out")
+    # What took its place is among the new kinds, if there are any.
+    added = [kind for key, kind in now.items() if key not in before]
+    nearest = min(added or kinds, key=lambda kind: len(differing(lost[0], kind)))
+    raise UserError(
+        f"{out} holds another study: {differences(lost[0], nearest)}. A study can change its "
+        "`seeds` and `budget` and gain grid values; for any other change, choose another --out."
+    )
 
 
 def _source_batches(

@@ -27,10 +27,17 @@ from lit_ertransfer.training.memory import (
     protected_by,
 )
 from lit_ertransfer.training.progress import ShowProgress
-from lit_ertransfer.training.resuming import Terms, check_budget, differences, furthest_checkpoint
+from lit_ertransfer.training.resuming import (
+    Terms,
+    check_budget,
+    check_given,
+    differences,
+    furthest_checkpoint,
+)
 from lit_ertransfer.training.sources import SourceOrder, make_sources, source_orders
 from lit_ertransfer.training.targets import CURVES, train_trials
 from lit_ertransfer.training.tracking import Tracker
+from lit_ertransfer.versions import check_learning
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +58,7 @@ def run_experiment(
     place(execution.trainer, experiment.target.learner, len(trials), needed)
     _check_source_memory(orders, execution.trainer)
     if resume_from is not None:
-        terms.steps_in(resume_from)
+        check_given(resume_from, terms, CHECKPOINT)
     earlier_record(out, "experiment")
     for notice in experiment.notices:
         log.warning(notice)
@@ -133,6 +140,7 @@ def _record_for(experiment: Experiment, out: Path) -> dict[str, Any]:
     if earlier is None:
         return {"identity": identity, "budget": None, "wandb_id": secrets.token_hex(6)}
     stored = earlier["identity"]
+    check_learning(stored, out, "choose another --out")
     if not any((out / name).exists() for name in (CHECKPOINT, CURVES)):
         # Nothing is computed yet, so a fit that failed to compile may be tried without.
         stored = {**stored, **experiment.execution.identity()}

@@ -7,11 +7,18 @@ from pathlib import Path
 from textwrap import shorten
 from typing import Any
 
+from lit_ertransfer.data.module import TransitionDataModule
 from lit_ertransfer.errors import UserError
+from lit_ertransfer.hashing import digest
 from lit_ertransfer.runs.duration import Duration
 from lit_ertransfer.storage.archive import read_archive
+from lit_ertransfer.versions import check_learning
 
 log = logging.getLogger(__name__)
+
+_OF_A_STUDY = "is a study's, and `fit` cannot go on from it. Run that `study` again."
+# How a file from torch.save begins.
+_ZIP = b"PK\x03\x04"
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,14 @@ class Terms:
                 "ModelCheckpoint's save_weights_only."
             )
         stored = checkpoint["experiment"]
+        if "trials" in stored["identity"].keys() - self.identity.keys():
+            raise UserError(f"{path} {_OF_A_STUDY}")
+        if "sources" in stored["identity"].keys() - self.identity.keys():
+            raise UserError(
+                f"{path} holds sources in training. Leave out --ckpt_path: the fit or study that "
+                "needs them finds it by itself."
+            )
+        check_learning(checkpoint[TransitionDataModule.__name__], path, "start anew without it")
         if conflict := differences(stored["identity"], self.identity):
             raise UserError(
                 f"{path} is from another experiment: {conflict}. "
@@ -58,9 +73,33 @@ class Terms:
         return int(checkpoint["experiment"]["elapsed"][:, 0].sum())
 
 
+def check_given(path: Path, terms: Terms, usual_name: str) -> None:
+    """`--ckpt_path` may name something sound that is not a fit's checkpoint."""
+    if (path / "study.json").is_file() or (path / "finished.json").is_file():
+        raise UserError(f"{path} {_OF_A_STUDY}")
+    if path.is_dir():
+        inside = path / usual_name
+        wanted = inside if inside.is_file() else f"a fit's {usual_name}"
+        raise UserError(f"{path} is a folder. Give {wanted} as --ckpt_path.")
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(len(_ZIP)) == _ZIP:
+                raise UserError(
+                    f"{path} is a zip file, such as a plain Trainer's checkpoint, and not one from "
+                    "`fit`. Go on from that in Python, with Trainer.fit(ckpt_path=...)."
+                )
+    terms.steps_in(path)
+
+
+def differing(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
+    """Compared as the names of runs compare them: an env's argument 2 is not 2.0."""
+    names = {**stored, **wanted}
+    return [name for name in names if digest(stored.get(name)) != digest(wanted.get(name))]
+
+
 def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:
     """The settings in which two identities differ, or nothing if they are equal."""
-    names = [name for name in {**stored, **wanted} if stored.get(name) != wanted.get(name)]
+    names = differing(stored, wanted)
     shown = [
         f"{name} was {_short(stored.get(name))} and is now {_short(wanted.get(name))}"
         for name in names[:3]

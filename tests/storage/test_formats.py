@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import shutil
 import sys
 from pathlib import Path
 
@@ -14,18 +13,16 @@ from safetensors.torch import load_file, save_file
 
 from lit_ertransfer import load_policy
 from lit_ertransfer.errors import UserError
-from lit_ertransfer.report.curves import read_curves
 from lit_ertransfer.storage.archive import read_archive, write_archive
 from lit_ertransfer.storage.formats import VERSIONS, check_stamp, stamp
 from lit_ertransfer.storage.records import read_record, write_record
 from lit_ertransfer.storage.sources import Dataset, Source
 from lit_ertransfer.training.folders import earlier_record
 
-RELEASES = sorted((Path(__file__).parent / "fixtures").glob("*/"))
 # Each kind's file, and how the product opens it.
 KINDS = {
     "agents": ("fit/agents.safetensors", load_policy),
-    "batch": ("study/finished.json", lambda path: read_record(path, "batch")),
+    "batch": ("study/batches/*/finished.json", lambda path: read_record(path, "batch")),
     "checkpoint": ("fit/checkpoint.ckpt", lambda path: read_archive(path, "checkpoint")),
     "dataset": (
         "source/greedy-8.safetensors",
@@ -39,29 +36,10 @@ KINDS = {
 RESUME = ("fit", "--config", "fit/config.yaml", "--out", "fit", "--budget", "30 steps")
 
 
-@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
-def release(request):
-    return request.param
-
-
-@pytest.fixture
-def stored(release, tmp_path):
-    return shutil.copytree(release, tmp_path, dirs_exist_ok=True)
-
-
-def test_every_format_has_a_fixture_and_a_section_in_the_docs(root):
+def test_every_format_has_a_fixture_and_a_section_in_the_docs(root, release):
     manual = (root / "docs" / "formats.md").read_text()
-    assert RELEASES and KINDS.keys() == VERSIONS.keys()
+    assert release.is_dir() and KINDS.keys() == VERSIONS.keys()
     assert all(f"`lit_ertransfer/{kind}`" in manual for kind in VERSIONS)
-
-
-def test_the_stored_checkpoint_resumes(release, stored, cli):
-    result = cli(*RESUME)
-    assert result.returncode == 0 and "Going on from" in result.stdout, result.stderr
-    before, after = (read_curves([folder / "fit"]) for folder in (release, stored))
-    assert after["step"].tolist() == [0, 10, 20, 30] * 2 and set(after["status"]) == {"complete"}
-    assert after.query("step <= 20")["score"].tolist() == before["score"].tolist()
-    assert not (stored / "runs").exists()
 
 
 def test_the_stored_agents_are_those_of_the_checkpoint(release):
@@ -87,18 +65,14 @@ def test_the_stored_source_opens(release):
     assert data.observation.shape == (8, 4) and data.reward.tolist() == [[1]] * 8
 
 
-def test_the_stored_study_record_opens(release):
-    (batch,) = earlier_record(release / "study", "study")["batches"]
-    assert (batch["budget"], len(batch["trials"])) == ("20 steps", 2)
-
-
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_later_release_does_not_refuse_an_earlier_version(stored, kind, monkeypatch):
     monkeypatch.setitem(VERSIONS, kind, VERSIONS[kind] + 1)
     name, open_it = KINDS[kind]
-    open_it(stored / name)
+    (path,) = stored.glob(name)
+    open_it(path)
     with pytest.raises(UserError, match="damaged"):
-        check_stamp({**stamp(kind), "version": "0"}, kind, stored / name)
+        check_stamp({**stamp(kind), "version": "0"}, kind, path)
 
 
 def truncate(path):
@@ -118,11 +92,12 @@ def alter(path):
 
 
 def make_newer(path):
+    newer = max(VERSIONS.values()) + 1
     if path.suffix == ".json":
-        path.write_text(json.dumps({**json.loads(path.read_text()), "version": 2}))
+        path.write_text(json.dumps({**json.loads(path.read_text()), "version": newer}))
         return
     with safe_open(path, "pt") as file:
-        header = {**file.metadata(), "version": "2"}
+        header = {**file.metadata(), "version": str(newer)}
     save_file({name: tensor.clone() for name, tensor in load_file(path).items()}, path, header)
 
 
@@ -150,11 +125,12 @@ def replace_with_torch_file(path):
 )
 def test_a_file_that_is_not_as_written_is_named_and_refused(stored, kind, harm):
     name, open_it = KINDS[kind]
-    open_it(stored / name)
-    harm(stored / name)
+    (path,) = stored.glob(name)
+    open_it(path)
+    harm(path)
     with pytest.raises(UserError, match="Upgrade" if harm is make_newer else "damaged") as caught:
-        open_it(stored / name)
-    assert str(stored / name) in str(caught.value)
+        open_it(path)
+    assert str(path) in str(caught.value)
     assert not list(stored.rglob("mark"))
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from lit_ertransfer import versions
 from lit_ertransfer.config import trials
 from lit_ertransfer.data.stream import STRETCH_STEPS
 from lit_ertransfer.report.build import write_report, write_tables
@@ -151,7 +152,7 @@ def test_a_folder_with_other_results_is_left_alone(study, fit, write):
     before = contents()
     other = write(base=ALONE | {"model.lr": 0.5})
     for result, words in [
-        (study(other), "holds another study"),
+        (study(other), "holds another study: model.lr was 0.001 and is now 0.5."),
         (study(other, "--out", "fitted"), "not from this study"),
         (study(other, "--out", "s.yaml"), "is a file"),
         (fit("--out", "out"), "study.json"),
@@ -196,7 +197,7 @@ def test_an_agent_that_was_edited_while_its_job_waited_does_not_train(
     study, write, trained, monkeypatch
 ):
     study(write(base=ALONE))
-    monkeypatch.setattr(trials, "LEARNING_VERSION", -1)
+    monkeypatch.setattr(versions, "LEARNING_VERSION", -1)
     assert "code has changed" in trained[0]()
 
 

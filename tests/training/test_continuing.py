@@ -154,7 +154,8 @@ def test_ckpt_path_must_be_a_whole_checkpoint(cached):
         ("stock/step=100.ckpt", "save_weights_only"),
         ("first/agents.safetensors", "has the format agents, not checkpoint"),
         ("first/curves.csv", "not one of our files"),
-        ("first", "There is no file"),
+        ("first", "Give first/checkpoint.ckpt"),
+        ("first/other.ckpt", "There is no file"),
     ]:
         assert cause in cached.fit("--ckpt_path", path, status=2).stderr
     assert not cached.out.exists()
