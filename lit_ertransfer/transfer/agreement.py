@@ -74,7 +74,7 @@ def _distances(source: Transitions, asked: Transitions) -> Tensor:
 
 def _foretell(source: Transitions, asked: Transitions, distances: Tensor, action: Tensor) -> Tensor:
     """The outcomes of `action`, by a linear fit to the nearest source transitions that took it."""
-    eligible = distances.masked_fill(source.action != action, torch.inf)
+    eligible = distances + torch.where(source.action == action, 0, torch.inf)
     distance, nearest = eligible.topk(min(_NEIGHBOURS, len(source.action)), largest=False)
     near = source.at(nearest)
     offsets = (near.observation - asked.observation.unsqueeze(1)) / _scale(source)
