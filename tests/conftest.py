@@ -100,3 +100,15 @@ def spawn(tmp_path):
     for process in started:
         process.kill()
         process.wait()
+
+
+@pytest.fixture
+def ok(cli):
+    """What a command prints, given that it succeeds."""
+
+    def run(*arguments):
+        done = cli(*arguments)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run

@@ -39,18 +39,6 @@ def family(result):
 
 
 @pytest.fixture
-def ok(cli):
-    """What a command prints, given that it succeeds."""
-
-    def run(*arguments):
-        done = cli(*arguments)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    return run
-
-
-@pytest.fixture
 def refusal(cli):
     def run(*arguments):
         done = cli(*arguments)

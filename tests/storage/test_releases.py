@@ -37,16 +37,6 @@ def quick(monkeypatch):
 
 
 @pytest.fixture
-def succeed(stored, cli):
-    def call(*arguments):
-        result = cli(*arguments)
-        assert result.returncode == 0, result.stderr
-        return result.stdout
-
-    return call
-
-
-@pytest.fixture
 def refusal(stored, cli):
     def call(*arguments):
         before = contents(stored)
@@ -74,10 +64,10 @@ def assert_curves_kept(before, after):
 
 
 @pytest.mark.parametrize("name", FITS)
-def test_a_fit_is_restored_whole_and_goes_on_without_its_sources(release, succeed, name):
+def test_a_fit_is_restored_whole_and_goes_on_without_its_sources(release, stored, ok, name):
     shutil.rmtree("runs")
     fit = ("fit", "--config", f"{name}/config.yaml")
-    succeed(*fit, "--ckpt_path", f"{name}/checkpoint.ckpt", "--out", "copy")
+    ok(*fit, "--ckpt_path", f"{name}/checkpoint.ckpt", "--out", "copy")
     for file in ("checkpoint.ckpt", "agents.safetensors"):
         before, after = (load_file(Path(folder, file)) for folder in (release / name, "copy"))
         kept = {key: after[key] for key in before}
@@ -87,16 +77,16 @@ def test_a_fit_is_restored_whole_and_goes_on_without_its_sources(release, succee
         pd.testing.assert_frame_equal(after[before.columns], before)
 
     budget = read_curves([Path(name)])["step"].max() + 10
-    said = succeed(*fit, "--out", name, "--budget", f"{budget} steps")
+    said = ok(*fit, "--out", name, "--budget", f"{budget} steps")
     assert "Going on from" in said and "did not repeat" not in said
     assert_curves_kept(release / name, Path(name))
     assert not Path("runs").exists()
 
 
-def test_cached_sources_are_found_under_their_names(succeed):
+def test_cached_sources_are_found_under_their_names(stored, ok):
     cache = contents(Path("runs"))
     for name in ("images", "adaptive"):
-        said = succeed("fit", "--config", f"{name}/config.yaml", "--out", f"new-{name}")
+        said = ok("fit", "--config", f"{name}/config.yaml", "--out", f"new-{name}")
         assert "0 trained, 1 reused" in said
     assert contents(Path("runs")) == cache
 
@@ -114,10 +104,10 @@ def test_a_dataset_of_images_is_read_across_its_parts(release):
     assert torch.equal(pieces[-1].next_observation[-1], parts[-1]["frames"][-1])
 
 
-def test_a_study_gains_a_seed_and_a_higher_budget(release, succeed):
-    assert "Still to train: 2 runs and 1 source" in succeed(*STUDY, "--seeds", 2)
+def test_a_study_gains_a_seed_and_a_higher_budget(release, stored, ok):
+    assert "Still to train: 2 runs and 1 source" in ok(*STUDY, "--seeds", 2)
     assert_curves_kept(release / "study", Path("study"))
-    succeed(*STUDY, "--seeds", 2, "--budget", "30 steps")
+    ok(*STUDY, "--seeds", 2, "--budget", "30 steps")
     assert_curves_kept(release / "study", Path("study"))
     assert read_curves([Path("study")])["step"].tolist() == [0, 10, 20, 30] * 4
     assert len(list(Path("study/batches").glob("0*"))) == 2
@@ -189,25 +179,25 @@ def test_under_other_learning_nothing_is_trained_on(refusal):
 
 
 @pytest.mark.usefixtures("other_learning")
-def test_under_other_learning_all_still_opens(succeed):
+def test_under_other_learning_all_still_opens(stored, ok):
     assert len(write_tables([Path("study")], Path("report"))) == 1
-    assert "double" in succeed("inspect", "study")
-    succeed("play", "images", "--episodes", 1, "--out", "film.gif")
+    assert "double" in ok("inspect", "study")
+    ok("play", "images", "--episodes", 1, "--out", "film.gif")
     assert load_policy("gymnasium").q_values(torch.eye(16)).shape == (16, 4)
     sizes = {"fit": 16, "images": 16, "adaptive": 80, "gymnasium": 16, "imported": 8}
     for name, size in sizes.items():
-        succeed("export", name, "--out", f"{name}.npz")
+        ok("export", name, "--out", f"{name}.npz")
         assert len(np.load(f"{name}.npz")["actions"]) >= size
     (random,) = Path().glob("runs/sources/*-random-*")
     for path, method in [("source", "double"), ("imported", "buffer")]:
-        succeed(*FIT, "--source.path", path, "--transfer.method", method)
+        ok(*FIT, "--source.path", path, "--transfer.method", method)
     at_random = ("--transfer.collection", "epsilon", "--transfer.epsilon", 1)
     at_random += ("--source.transitions", 80)
-    succeed(*FIT, "--source.path", random, "--transfer.method", "buffer", *at_random)
+    ok(*FIT, "--source.path", random, "--transfer.method", "buffer", *at_random)
 
 
 @pytest.mark.usefixtures("other_learning")
-def test_under_other_learning_new_results_stay_apart_from_the_stored_ones(succeed):
-    assert "2 trained, 0 reused" in succeed(*FIT, "--seeds", 2, "--out", "new")
+def test_under_other_learning_new_results_stay_apart_from_the_stored_ones(stored, ok):
+    assert "2 trained, 0 reused" in ok(*FIT, "--seeds", 2, "--out", "new")
     comparisons = write_tables([Path("fit"), Path("new")], Path("report"))
     assert comparisons["setup"].nunique() == len(comparisons) == 2
